@@ -40,6 +40,7 @@ INSTALLED_APPS = [
     "seatrial.core",
     "seatrial.inventory",
     "seatrial.changes",
+    "seatrial.health",
     "seatrial.console",
 ]
 MIDDLEWARE = [
@@ -121,6 +122,10 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "dashboard"
 LOGOUT_REDIRECT_URL = "sign-in"
+
+# How long telemetry is kept: each sample, and hourly roll-ups.
+SAMPLE_HOURS = state.whole_number("SEATRIAL_SAMPLE_HOURS", 24, least=2)
+ROLLUP_DAYS = state.whole_number("SEATRIAL_ROLLUP_DAYS", 92, least=1)
 
 TIME_ZONE = os.environ.get("SEATRIAL_TIME_ZONE", "UTC")
 USE_I18N = False

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from seatrial.core.errors import Conflict
+from seatrial.core.text import is_number
 
 VARIABLE = "SEATRIAL_DATA_DIR"
 # Holds the demo's passwords, and marks the directory as a demo's.
@@ -19,6 +20,13 @@ DATABASE_FILE = "seatrial.sqlite3"
 def data_dir(default_name: str = "seatrial") -> Path:
     shared = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
     return Path(os.environ.get(VARIABLE) or shared / default_name).expanduser().resolve()
+
+
+def whole_number(variable: str, default: int, *, least: int) -> int:
+    given = os.environ.get(variable, "").strip()
+    if given and not (is_number(given, max_digits=5) and int(given) >= least):
+        raise ValueError(f"{variable} must be a whole number from {least} to 99999.")
+    return int(given or default)
 
 
 def secret_key(folder: Path) -> str:

@@ -15,6 +15,7 @@ from seatrial.inventory import holds
 from seatrial.inventory.fabric import plan
 from seatrial.inventory.models import Link, PlannedLink, Switch
 from seatrial.inventory.sources import services as sources
+from tests.web.areas import AREAS
 
 # Nothing that holds this word may reach the owner.
 SECRET = "zebra"
@@ -69,6 +70,9 @@ def build(world):
     world.stranger = world.person(
         "stranger", Role.OPERATOR, Role.APPROVER, Role.VIEWER, cluster=elsewhere
     )
+    for area in AREAS:
+        if hasattr(area, "extend"):
+            area.extend(world, scene, SECRET)
     return scene
 
 

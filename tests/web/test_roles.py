@@ -13,6 +13,7 @@ from seatrial.console.sockets import routing
 from seatrial.core.models import AuditEntry, Stream
 from tests.web import matrix, sockets
 from tests.web import scene as scenes
+from tests.web.areas import AREAS
 
 CAST = sorted(matrix.GROUPS["anyone"])
 
@@ -41,7 +42,9 @@ def lines(table, prefix=""):
     ]
 
 
-PAGES, API, SOCKETS = lines(matrix.PAGES), lines(matrix.API, "/api/v1"), lines(matrix.SOCKETS)
+PAGES = [line for area in (matrix, *AREAS) for line in lines(area.PAGES)]
+API = [line for area in (matrix, *AREAS) for line in lines(area.API, "/api/v1")]
+SOCKETS = lines(matrix.SOCKETS)
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from seatrial.inventory.connectors.access import Access
 from seatrial.inventory.connectors.exchange import Outcome, exchange
 from seatrial.inventory.connectors.protocol import Host, HostError, Journal, Start, Started
 from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot
+from seatrial.inventory.formats.telemetry import Telemetry
 from seatrial.probe.launcher import REPLY_PREFIX
 
 # A worker may follow a step and take a snapshot before it renews its lease.
@@ -45,6 +46,9 @@ class ProbedHost:
 
     def snapshot(self) -> Snapshot:
         return self._ask(_Reply[Snapshot], "snapshot", SNAPSHOT_S)
+
+    def telemetry(self, past_s: int = 0) -> Telemetry:
+        return self._ask(_Reply[Telemetry], "telemetry", SNAPSHOT_S)
 
     def start(self, request: Start) -> Started:
         arguments = {"request": request.model_dump(), "benchmark_python": self.benchmark_python}

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from seatrial.core.text import printable
 from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot, Word
+from seatrial.inventory.formats.telemetry import Telemetry
 from seatrial.probe.checks import results
 
 # Lines of a check's journal that carry results; the rest is its log.
@@ -121,6 +122,9 @@ class Host(Protocol):
     """Each call raises `HostError` or returns, well within a worker's lease."""
 
     def snapshot(self) -> Snapshot: ...
+
+    def telemetry(self, past_s: int = 0) -> Telemetry:
+        """A reading of now, and those of the last `past_s` seconds if the host keeps any."""
 
     def start(self, request: Start) -> Started:
         """Claim the ID durably, then run the step detached. The same ID again does nothing."""

@@ -1,0 +1,1 @@
+"""Between changes: telemetry, alerts, diagnosis, incidents, jobs and capacity."""

@@ -1,0 +1,3 @@
+from seatrial.health.models.telemetry import Hour, Minute
+
+__all__ = ["Hour", "Minute"]

@@ -1,0 +1,57 @@
+"""One row holds all of a node's GPUs, packed: a row for each value would be 140 times as many."""
+
+from datetime import timedelta
+
+from django.db import models
+
+from seatrial.health.telemetry.frames import Frame
+from seatrial.inventory.models import Asset
+
+
+class Minute(models.Model):
+    """One sample of a node."""
+
+    asset = models.ForeignKey(Asset, models.CASCADE, related_name="+", db_index=False)
+    at = models.DateTimeField(db_index=True)
+    span = models.PositiveSmallIntegerField(help_text="The minutes that it stands for.")
+    values = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("asset", "at", name="minute_once")]
+
+    def __str__(self) -> str:
+        return f"{self.asset} at {self.at:%Y-%m-%d %H:%M}"
+
+    @property
+    def frame(self) -> Frame:
+        return Frame.unpack(self.values)
+
+
+class Hour(models.Model):
+    """A node's samples of one whole hour, rolled up. What was not sampled counts as nothing."""
+
+    asset = models.ForeignKey(Asset, models.CASCADE, related_name="+", db_index=False)
+    at = models.DateTimeField(db_index=True)
+    minutes = models.PositiveSmallIntegerField(help_text="How many of its minutes were sampled.")
+    means = models.BinaryField()
+    peaks = models.BinaryField()
+    # Columns of their own, so that the database can sum them for a report.
+    gpu_minutes = models.FloatField(help_text="Those in which a GPU's utilisation is known.")
+    idle_gpu_minutes = models.FloatField()
+    gpu_energy_wh = models.FloatField(null=True)
+
+    LENGTH = timedelta(hours=1)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("asset", "at", name="hour_once")]
+
+    def __str__(self) -> str:
+        return f"{self.asset} from {self.at:%Y-%m-%d %H:%M}"
+
+    @property
+    def mean(self) -> Frame:
+        return Frame.unpack(self.means)
+
+    @property
+    def peak(self) -> Frame:
+        return Frame.unpack(self.peaks)

@@ -1,0 +1,21 @@
+"""A host's answer to `telemetry`. The keys and units are those of `health.telemetry.metrics`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from seatrial.inventory.formats.snapshot import Reported, Sentence, Word
+
+Readings = Annotated[dict[Word, float | None], Field(max_length=64)]
+
+
+class Reading(Reported):
+    # An age, since the host's clock may be wrong.
+    age_s: float = Field(default=0, ge=0, lt=1e8)
+    gpus: dict[Word, Readings] = Field(default={}, max_length=256)  # by UUID
+    host: Readings = {}
+
+
+class Telemetry(Reported):
+    readings: list[Reading] = Field(max_length=1500)
+    problem: Sentence = ""  # why some GPU gave no reading
