@@ -1,4 +1,4 @@
-"""The three requests of the host protocol. Each imports only what it needs: `follow` is polled."""
+"""The requests of the host protocol. Each imports only what it needs: `follow` is polled."""
 
 from __future__ import annotations
 
@@ -19,4 +19,8 @@ def answer(state: Path, verb: str, arguments: dict[str, Any]) -> dict[str, Any]:
         from seatrial.probe.snapshot import take
 
         return take(state)
+    if verb == "telemetry":
+        from seatrial.probe import telemetry
+
+        return telemetry.take()
     raise ValueError(f"the probe cannot {verb}")

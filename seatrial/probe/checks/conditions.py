@@ -8,6 +8,7 @@ from typing import Any, Callable, Sequence
 import pynvml as nv
 
 from seatrial.probe.checks import results
+from seatrial.probe.nvml.vitals import clock_events
 
 _REASONS = {
     nv.nvmlClocksEventReasonApplicationsClocksSetting: "application_clocks",
@@ -47,7 +48,7 @@ class Watch:
         for gpu in self._gpus:
             bits = 0
             with suppress(nv.NVMLError):
-                bits = _reasons(gpu)
+                bits = clock_events(gpu)
                 named = {name for bit, name in _REASONS.items() if bits & bit}
                 self._reasons = named | (self._reasons or set())
             if bits & nv.nvmlClocksEventReasonGpuIdle:
@@ -65,10 +66,3 @@ class Watch:
             return {"throttled": False, "conditions": figures}
         conditions = {**figures, "throttle_reasons": sorted(reasons)}
         return {"throttled": bool(reasons & _THROTTLING), "conditions": conditions}
-
-
-def _reasons(gpu: Any) -> int:
-    try:
-        return int(nv.nvmlDeviceGetCurrentClocksEventReasons(gpu))
-    except nv.NVMLError_FunctionNotFound:
-        return int(nv.nvmlDeviceGetCurrentClocksThrottleReasons(gpu))  # its name in older drivers

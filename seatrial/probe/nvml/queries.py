@@ -10,6 +10,8 @@ from typing import Any, Callable
 
 import pynvml as nv
 
+from seatrial.probe.nvml import vitals
+
 _MIB = 1024 * 1024
 _KINDS = {
     nv.NVML_ERROR_NOT_SUPPORTED: "not_supported",
@@ -182,4 +184,7 @@ _OF_GPU: dict[str, Callable[[Any], Any]] = {
     "remapped_rows": _remapped_rows,
     "mig_devices": _mig_devices,
     "processes": _processes,
+    "begin": vitals.begin,
+    "look": vitals.look,
+    "end": vitals.end,
 }
