@@ -4,6 +4,7 @@ from seatrial.inventory.models.devices import Device, Placement, Standard, Versi
 from seatrial.inventory.models.discoveries import Discovery, DiscoveryHost
 from seatrial.inventory.models.draining import Drain, Reconciler, Reservation
 from seatrial.inventory.models.fabric import Link, NodeLayout, PlannedLink, Port, Switch
+from seatrial.inventory.models.faults import Fault, HoldPolicy
 from seatrial.inventory.models.records import Event, Hold
 from seatrial.inventory.models.reports import Report
 from seatrial.inventory.models.scheduling import Scheduler, SchedulerState
@@ -18,7 +19,9 @@ __all__ = [
     "DiscoveryHost",
     "Drain",
     "Event",
+    "Fault",
     "Hold",
+    "HoldPolicy",
     "Link",
     "NodeLayout",
     "NvLinkDomain",

@@ -50,6 +50,8 @@ class Device(models.Model):
     mig_enabled = models.BooleanField(null=True)
     ecc_enabled = models.BooleanField(null=True)
     ecc_uncorrected = models.PositiveIntegerField(null=True)
+    remap_pending = models.BooleanField(null=True)
+    remap_failed = models.BooleanField(null=True)
     vgpu = models.BooleanField(null=True)
     power_limit_w = models.FloatField(null=True)
     # A list, not rows: an HGX node has 144, and none leaves the node.

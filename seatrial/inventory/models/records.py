@@ -22,13 +22,14 @@ class Hold(models.Model):
         RUN = "run", "By a run"
         QUARANTINE = "quarantine"
         ACCEPTANCE = "acceptance", "Until accepted"
+        FAULT = "fault", "For a fault"
 
     WORK = (Kind.CHANGE, Kind.RUN)
 
     asset = models.ForeignKey("Asset", models.PROTECT, related_name="holds")
     kind = models.CharField(max_length=12, choices=Kind)
     reason = models.TextField()
-    # "change" or "run" and its ID: this layer knows nothing more of either.
+    # "fault", "change" or "run" and its ID: this layer knows nothing more of the last two.
     cause_kind = models.CharField(max_length=20, blank=True)
     cause_id = models.PositiveBigIntegerField(null=True, blank=True)
     placed_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
@@ -77,6 +78,7 @@ class Event(models.Model):
         CHANGE = "change"
         VERDICT = "verdict"
         REPORT = "report"
+        FAULT = "fault"
 
     DIFFERENCES = (Kind.VERSION, Kind.SETTING, Kind.DEVICE, Kind.LINK)
 

@@ -1,0 +1,134 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from seatrial.core.models import Cluster
+from seatrial.inventory.models.assets import Asset
+from seatrial.inventory.models.devices import Device
+from seatrial.inventory.models.scoping import OnAssetQuerySet
+
+
+def _is_open() -> Q:
+    return Q(resolved_at=None) & (Q(lapses_at=None) | Q(lapses_at__gt=timezone.now()))
+
+
+class FaultQuerySet(OnAssetQuerySet["Fault"]):
+    def open(self) -> Self:
+        return self.filter(_is_open())
+
+    def over(self) -> Self:
+        return self.exclude(_is_open())
+
+    def hardware(self) -> Self:
+        return self.exclude(severity=Fault.Severity.APPLICATION)
+
+
+class Fault(models.Model):
+    """One thing that went wrong with one device, however many lines or readings told of it."""
+
+    class Kind(models.TextChoices):
+        XID = "xid", "Xid"
+        SXID = "sxid", "SXid"
+        ECC = "ecc", "Uncorrected ECC error"
+        REMAP_PENDING = "remap_pending", "Row remap pending"
+        REMAP_FAILED = "remap_failed", "Row remap failed"
+        MISSING = "missing", "GPU missing"
+        LINK_FLAP = "link_flap", "Link flapping"
+
+    class Severity(models.TextChoices):
+        CRITICAL = "critical"
+        WARNING = "warning"
+        NOTICE = "notice"
+        APPLICATION = "application"
+
+    class Action(models.TextChoices):
+        NONE = "none", "Nothing now"
+        RESTART_JOB = "restart_job", "Restart the job"
+        INVESTIGATE = "investigate"
+        RESET = "reset", "Reset the GPU"
+        REBOOT = "reboot"
+        SERVICE = "service", "Inspect the hardware"
+
+    class Clock(models.TextChoices):
+        EXACT = "exact"
+        LOCAL = "local", "The node's local time, taken as UTC"
+        UNDATED = "undated", "No later than this"
+
+    # Where it happened. The device may have moved on since.
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="faults")
+    slot = models.CharField(max_length=140, blank=True, help_text="PCI address, or port.")
+    device = models.ForeignKey(Device, models.PROTECT, null=True, related_name="faults")
+    gpu_uuid = models.CharField(max_length=160, blank=True, help_text="If the log names one.")
+
+    kind = models.CharField(max_length=15, choices=Kind)
+    xid = models.PositiveIntegerField(null=True)
+    sxid = models.PositiveIntegerField(null=True)
+    summary = models.TextField()
+    severity = models.CharField(max_length=12, choices=Severity)
+    action = models.CharField(max_length=12, choices=Action)
+    meaning = models.TextField()
+    next_step = models.TextField()
+    occurrence = models.PositiveIntegerField(
+        default=1, help_text="2 if the device had the same fault once before in 30 days."
+    )
+
+    at = models.DateTimeField(db_index=True)
+    last_at = models.DateTimeField()
+    clock = models.CharField(max_length=8, choices=Clock, default=Clock.EXACT)
+    recorded_at = models.DateTimeField(default=timezone.now)
+    boot_id = models.CharField(max_length=120, blank=True)
+    # The first and last of its lines in the kernel's log. They name users' programs.
+    lines = models.JSONField(default=list)
+
+    lapses_at = models.DateTimeField(null=True, help_text="When it is over, if nothing follows.")
+    resolved_at = models.DateTimeField(null=True)
+    resolution = models.TextField(blank=True)
+    hold_decision = models.TextField(blank=True, help_text="What automatic holds made of it.")
+
+    objects = FaultQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-at", "-id"]
+        indexes = [
+            models.Index(fields=["asset"], condition=Q(resolved_at=None), name="unresolved_faults")
+        ]
+
+    def __str__(self) -> str:
+        return self.summary
+
+    @property
+    def symptom(self) -> str:
+        """What makes two faults the same thing again: "Xid 79", "GPU missing"."""
+        code = self.sxid if self.xid is None else self.xid
+        return self.get_kind_display() + ("" if code is None else f" {code}")
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.severity != self.Severity.APPLICATION
+
+    @property
+    def state(self) -> str:
+        if self.resolved_at:
+            return "resolved"
+        return "lapsed" if self.lapses_at and self.lapses_at <= timezone.now() else "open"
+
+
+class HoldPolicy(models.Model):
+    """Whether critical faults take a cluster's nodes out of service, and when that must stop."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="+")
+    enabled = models.BooleanField(default=False)
+    max_per_hour = models.PositiveSmallIntegerField(
+        default=3, help_text="One more node than this in an hour trips the breaker."
+    )
+    max_held = models.PositiveSmallIntegerField(
+        default=10, help_text="So does one more than this held for faults at once."
+    )
+    tripped_at = models.DateTimeField(null=True, blank=True)
+    tripped_because = models.TextField(blank=True)
+    reset_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return f"Automatic holds in {self.cluster}"
