@@ -1,3 +1,4 @@
+from seatrial.health.models.jobs import Account, Job, JobNode
 from seatrial.health.models.telemetry import Hour, Minute
 
-__all__ = ["Hour", "Minute"]
+__all__ = ["Account", "Hour", "Job", "JobNode", "Minute"]
