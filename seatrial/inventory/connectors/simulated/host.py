@@ -9,9 +9,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from seatrial.inventory.connectors.protocol import HostError, Journal, Start, Started, StepStatus
-from seatrial.inventory.connectors.simulated import programs
+from seatrial.inventory.connectors.simulated import programs, sensors
 from seatrial.inventory.connectors.simulated.machine import Machine
+from seatrial.inventory.connectors.simulated.workloads import Scene
 from seatrial.inventory.formats.snapshot import Snapshot
+from seatrial.inventory.formats.telemetry import Telemetry
 
 
 class Execution(BaseModel):
@@ -27,6 +29,7 @@ class Execution(BaseModel):
 
 class State(BaseModel):
     machine: Machine
+    scene: Scene = Scene()
     generation: int = 0
     journal: list[Execution] = []
     # Every label that ever ran here. Unlike the journal, it survives a reimage.
@@ -75,6 +78,10 @@ class SimulatedHost:
     def snapshot(self) -> Snapshot:
         with self._reach() as state:
             return state.machine.snapshot()
+
+    def telemetry(self, past_s: int = 0) -> Telemetry:
+        with self._reach() as state:
+            return sensors.read(state.machine, state.scene, time.time(), past_s)
 
     def start(self, request: Start) -> Started:
         with self._reach() as state:
