@@ -23,3 +23,5 @@ if "DATABASE_URL" not in os.environ:
     # A file, since threads must share it as they do in the embedded console.
     DATABASES["default"]["TEST"] = {"NAME": str(DATA_DIR / "test.sqlite3")}
     DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL;PRAGMA synchronous=0"
+# Tests share an address and reuse people's IDs. Those of the limit set their own.
+REQUESTS_PER_MINUTE = 0

@@ -24,7 +24,26 @@ ALLOWED_HOSTS = [
     "[::1]",
     *os.environ.get("SEATRIAL_ALLOWED_HOSTS", "").replace(",", " ").split(),
 ]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = os.environ.get("SEATRIAL_HTTPS") == "1"
+HTTPS = os.environ.get("SEATRIAL_HTTPS") == "1"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = HTTPS
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if HTTPS else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = HTTPS
+SECURE_REDIRECT_EXEMPT = [r"^healthz$"]  # a supervisor asks the process, not the proxy
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'none'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'"],
+        "img-src": ["'self'"],
+        "connect-src": ["'self'"],
+        "form-action": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+REQUESTS_PER_MINUTE = state.whole_number("SEATRIAL_REQUESTS_PER_MINUTE", 6000, least=0)
+UPLOAD_MIB = state.whole_number("SEATRIAL_UPLOAD_MIB", 256, least=1)
+STEP_LOG_MIB = state.whole_number("SEATRIAL_STEP_LOG_MIB", 4, least=1)
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -46,10 +65,13 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "seatrial.console.guards.rates.limit_rate",
+    "seatrial.console.guards.bodies.refuse_nul",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -167,7 +189,12 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {
+        "plain": {
+            "class": "seatrial.console.guards.logs.Formatter",
+            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+        }
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": os.environ.get("SEATRIAL_LOG_LEVEL", "WARNING")},
     # httpx logs each URL, and that of a Slack webhook is a secret.

@@ -4,11 +4,12 @@ from playwright.sync_api import expect, sync_playwright
 from tests.rigs.console import PATIENCE
 
 _OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_BLOCKED = "Content Security Policy"
 
 
 @pytest.fixture
 def tab_of(program):
-    """Opens a signed-in tab on a console. An error in any page's scripts fails the test."""
+    """Opens a signed-in tab on a console. A script's error or a blocked source fails the test."""
     chromium, errors = program("chromium"), []
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
@@ -18,6 +19,7 @@ def tab_of(program):
             tab = browser.new_page(base_url=console.url, viewport={"width": 1440, "height": 900})
             tab.set_default_timeout(PATIENCE * 1000)
             tab.on("pageerror", lambda error: errors.append(str(error)))
+            tab.on("console", lambda said: _BLOCKED in said.text and errors.append(said.text))
             tab.on("response", lambda got: got.status >= 500 and errors.append(got.url))
             tab.goto("/")
             tab.get_by_label("Username").fill(username)

@@ -20,12 +20,14 @@ class JsonParser(parsers.JSONParser):
     def parse(self, *args: Any, **kwargs: Any) -> Any:
         try:
             data = super().parse(*args, **kwargs)
-            json.dumps(data, ensure_ascii=False).encode()
+            written = json.dumps(data, ensure_ascii=False).encode()
         except RecursionError:
             raise ParseError("The JSON is nested too deeply.") from None
         except UnicodeEncodeError:
             # It could be neither stored nor quoted in an error.
             raise ParseError("The JSON holds half of a surrogate pair.") from None
+        if rb"\u0000" in written.replace(rb"\\", b""):
+            raise ParseError("Null characters are not allowed.")
         return data
 
 

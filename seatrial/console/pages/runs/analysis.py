@@ -1,5 +1,7 @@
 """Reading results: one verdict and its causes, trends, experiments and a change's evidence."""
 
+import base64
+import hashlib
 from importlib.resources import files
 from typing import Any
 
@@ -23,7 +25,6 @@ from seatrial.inventory.models import Asset
 # The report's tables have every node. Plots of all of a large change would fill hundreds of pages.
 PLOTTED_NODES = 12
 _REPORT_STYLES = ("theme", "base", "controls", "verdicts", "report")
-_NOTHING_FETCHED = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 @page
@@ -110,15 +111,18 @@ def change_evidence(request: Request, pk: int) -> HttpResponse:
     else:
         folder = files("seatrial") / "static" / "css"
         styles = "".join((folder / f"{name}.css").read_text() for name in _REPORT_STYLES)
+        digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
+        policy = f"default-src 'none'; style-src 'sha256-{digest}'"
         context = {
             "report": report,
+            "policy": policy,
             "styles": mark_safe(styles),
             "plotted": _plotted(report["nodes"]),
             "most_plotted": PLOTTED_NODES,
             "saved": kind == "html",
         }
         response = render(request, "runs/evidence.html", context)
-        response["Content-Security-Policy"] = _NOTHING_FETCHED
+        response["Content-Security-Policy"] = policy
     if kind in ("html", "json"):
         name = f"{change.reference}-evidence.{kind}"
         response["Content-Disposition"] = f'attachment; filename="{name}"'
