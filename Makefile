@@ -11,7 +11,7 @@ PYTEST = $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadgroup
 # Where Python is told not to keep bytecode, every start would compile the whole package again.
 COMPILE = $(BIN)/python -m compileall -q seatrial
 
-.PHONY: help demo test test-slow test-packaging lint install-dev requirements clean
+.PHONY: help demo test test-slow test-packaging bench lint install-dev requirements clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
@@ -28,6 +28,9 @@ test-slow: install-dev ## Run the long tests: real Slurm and Kubernetes, several
 
 test-packaging: install-dev ## Install the wheel and the Git commit elsewhere, and run the demo
 	$(BIN)/python -m pytest -m packaging tests/system
+
+bench: install-dev ## Measure speed, beside NetBox too (ARGS=pages picks a part; see docs/performance.md)
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 lint: install-dev ## Check style, types, layers and migrations
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""`make bench`: how fast Seatrial is, beside NetBox and beside itself. See docs/performance.md."""

@@ -1,0 +1,1 @@
+"""NetBox, set up as its makers advise and filled with the same fleet."""
