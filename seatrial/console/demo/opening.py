@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from seatrial.console import state
-from seatrial.console.demo import fleet, seed
+from seatrial.console.demo import fleet, seed, workloads
 from seatrial.console.demo.layout import Layout
 from seatrial.core import clusters, demo
 from seatrial.core.actors import Actor
@@ -37,14 +37,16 @@ def prepare(size: int | None, *, unattended: bool, tell: Callable[[str], None]) 
             f"{settings.DATA_DIR} holds a real console. Give the demo another --data-dir."
         )
     passwords = _passwords(may_create=not seeded)
+    layout = Layout(seeded.data["nodes"] if seeded else size or DEFAULT_NODES)
     if not seeded:
-        layout = Layout(size or DEFAULT_NODES)
         tell(f"Making a demo with {count(layout.size, 'simulated node')}…")
         seed.plant(layout, passwords, with_hold=not unattended, tell=tell)
     elif size not in (None, seeded.data["nodes"]):
         has = count(seeded.data["nodes"], "simulated node")
         tell(f"This demo keeps its {has}. For another size, give another --data-dir.")
     fleet.set_pace(INSTANT if unattended else WATCHABLE)
+    if not unattended:
+        workloads.catch_up(layout)
     return passwords
 
 

@@ -16,7 +16,7 @@ from seatrial.changes.formats.plan import Period, Plan
 from seatrial.changes.models import Change
 from seatrial.changes.verification import runs
 from seatrial.console import inline
-from seatrial.console.demo import fleet
+from seatrial.console.demo import fleet, workloads
 from seatrial.console.demo.layout import (
     CURRENT,
     GOOD,
@@ -61,6 +61,7 @@ def plant(
     admin, operator = acting("admin"), acting("operator")
     fleet.build(operator, cluster, layout, tell)
     _share_out(admin, cluster, layout)
+    workloads.plant(layout)
     _shelve_procedure()
     _fill_calendar(operator, cluster)
     _work_so_far(operator, cluster, layout)

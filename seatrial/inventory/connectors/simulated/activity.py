@@ -89,6 +89,8 @@ def _train(
         lag = 0.2 + 0.5 * job.severity if job.trouble == Trouble.STRAGGLER else 0.4 * job.severity
         if job.ailing_host is not None or job.ailing_gpu is not None:
             waiting = np.where(ailing, 0.02, waiting + lag * (1 - waiting))
+            if job.trouble == Trouble.STRAGGLER and job.seed % 3 == 2:
+                stalled = stalled + ailing * lag  # it is its host that is late
     waiting = np.clip(waiting + 0.025 * together[:, 1:] + 0.015 * alone, 0, 0.97)
     saving = ((minutes + job.seed) % habits.checkpoint_every == 0)[:, None]
     running = np.clip(1 - np.where(saving, 0.9, stalled), 0, 1)

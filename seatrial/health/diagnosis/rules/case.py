@@ -1,0 +1,101 @@
+"""What the rules share: the figures of the GPUs that were working, and ways to word them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from seatrial.health.diagnosis.causes import Cause
+from seatrial.health.diagnosis.findings import Facts, Finding, Fit
+from seatrial.health.diagnosis.profile import BUSY_FROM, Mask, Profile, typical
+from seatrial.health.telemetry import metrics
+from seatrial.health.telemetry.frames import Values
+
+MIN_SAMPLES = 5
+# Below these a GPU that is never free is doing little: a collective's kernel spins on few SMs.
+LOW_SM, LOW_POWER, LOW_MEMORY_ACTIVITY = 52.0, 58.0, 45.0
+
+
+@dataclass(frozen=True)
+class Case(Profile):
+    facts: Facts
+
+    @cached_property
+    def judged(self) -> Mask:
+        """The GPUs that worked, and were seen at it often enough."""
+        counted = self.occupied & ~np.isnan(self.series("utilisation"))
+        return np.asarray(self.working & (counted.sum(axis=0) >= MIN_SAMPLES))
+
+    @cached_property
+    def busy(self) -> Mask:
+        return self.judged & (self.use >= BUSY_FROM)
+
+    @cached_property
+    def usual_limit(self) -> Values:
+        usual = [self.facts.usual_limits.get(gpu.model, np.nan) for _, gpu in self.gpus]
+        return np.fmax(np.array(usual, np.float32), self.level("power_limit"))
+
+    @cached_property
+    def draw(self) -> Values:
+        """Power, as a percentage of the model's usual limit."""
+        return 100 * self.level("power") / np.where(self.usual_limit > 0, self.usual_limit, np.nan)
+
+    @cached_property
+    def profiled(self) -> bool:
+        return self.has("sm_activity")
+
+    @cached_property
+    def effort(self) -> Values:
+        """How much each really did. Utilisation cannot say: waiting for another GPU counts."""
+        return self.level("sm_activity") if self.profiled else self.draw
+
+    @cached_property
+    def spinning(self) -> Mask:
+        """Always running a kernel, yet doing little."""
+        streaming = self.level("memory_activity") >= LOW_MEMORY_ACTIVITY
+        # A throttled GPU draws little for another reason.
+        slowed = self.throttled(sum(metrics.THROTTLES)) >= 0.5
+        low = self.effort < (LOW_SM if self.profiled else LOW_POWER)
+        return self.busy & low & ~streaming & ~slowed
+
+    def has(self, metric: str) -> bool:
+        return self.most(~np.isnan(self.level(metric)))
+
+    def most(self, chosen: Mask) -> bool:
+        return bool(2 * (chosen & self.judged).sum() >= max(self.judged.sum(), 1))
+
+    def extent(self, chosen: Mask) -> Fit:
+        """What holds for most of the GPUs fits, and what holds for a fifth of them may."""
+        if self.most(chosen):
+            return Fit.FITS
+        return Fit.MAY_FIT if 5 * chosen.sum() >= self.judged.sum() else Fit.NO
+
+    def show(self, metric: str, chosen: Mask) -> str:
+        return metrics.ALL[metric].show(typical(self.level(metric)[chosen]))
+
+    def figures(self, chosen: Mask, *wanted: str) -> str:
+        """Those that are known, as a clause: "utilisation 98%, power 140 W"."""
+        known = (key for key in wanted if not np.isnan(self.level(key)[chosen]).all())
+        return ", ".join(f"{_label(key)} {self.show(key, chosen)}" for key in known)
+
+    def count(self, chosen: Mask) -> str:
+        if (whole := self.judged.sum()) <= 1:
+            return "the GPU"
+        return (
+            f"all {whole:,} GPUs"
+            if chosen.sum() >= whole
+            else f"{chosen.sum():,} of {whole:,} GPUs"
+        )
+
+
+def _label(metric: str) -> str:
+    label = metrics.ALL[metric].label
+    return label[0].lower() + label[1:] if label[1].islower() else label
+
+
+def ruled_out(cause: Cause, why: str) -> Finding:
+    return Finding(cause, Fit.NO, against=[why])
+
+
+def unknown(cause: Cause, why: str) -> Finding:
+    return Finding(cause, Fit.UNKNOWN, against=[why])
