@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from seatrial.changes import states, windows
 from seatrial.changes.engine import units
-from seatrial.changes.models import Change, Unit, Wave
+from seatrial.changes.models import Change, Reread, Unit, Wave
 from seatrial.changes.transitions import CHANGED, Phase, Result, Signal
 from seatrial.core import leases
 from seatrial.core.actors import Actor
@@ -43,6 +43,7 @@ def pause(actor: Actor, change: Change, reason: str = "") -> None:
 @transaction.atomic
 def resume(actor: Actor, change: Change) -> None:
     states.take(actor, Permission.OPERATE, change, [State.PAUSED], "resumed")
+    _require_read(change)
     if not change.ending:
         if change.needs_approval:
             raise Conflict("Its approval has lapsed, so it needs another.")
@@ -74,6 +75,7 @@ def cancel(actor: Actor, change: Change, reason: str = "") -> None:
 def roll_back(actor: Actor, change: Change, reason: str) -> None:
     """Return every changed node to its own earlier versions, within the limits, at any time."""
     states.take(actor, Permission.OPERATE, change, [*UNDER_WAY, *Change.ENDED], "rolled back")
+    _require_read(change)
     reason = required(reason, "a reason for rolling back")
     changed = change.units.filter(result__in=[*CHANGED, Result.KEPT])
     if change.state in Change.ENDED and not changed.exists():
@@ -95,6 +97,7 @@ def decide(actor: Actor, unit: Unit, decision: str, reason: str = "") -> None:
     """Skip, retry, waive or roll back one unit. A skip or waiver never counts as a pass."""
     change = unit.change
     states.take(actor, Permission.OPERATE, change, Change.LIVE, "steered")
+    _require_read(change)
     if not change.units.filter(pk=unit.pk).exists():
         raise Conflict("The plan has changed since you read it.")
     unit.refresh_from_db()
@@ -109,6 +112,11 @@ def decide(actor: Actor, unit: Unit, decision: str, reason: str = "") -> None:
     units.move(unit, signal, note)
     states.record(actor, change, decision.replace("roll_back", "fail"), f"{unit}: {note}")
     leases.nudge(Change.task, change.pk)
+
+
+def _require_read(change: Change) -> None:
+    if why := Reread.objects.of_change(change).why_wait():
+        raise Conflict(f"{why}. For one that cannot be reached, place a hold on it.")
 
 
 def _end_by(actor: Actor, change: Change, ending: str, action: str, summary: str) -> None:

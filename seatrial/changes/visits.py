@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from django.utils import timezone
 
+from seatrial.changes.models import Reread
 from seatrial.core import streams
 from seatrial.core.leases import Lease, Wait
 from seatrial.inventory.connectors.hosts import host_of
@@ -41,6 +42,10 @@ class Visit:
     called_off: str = ""
     # Acts on what the schedulers have on the node, and notes what came of it.
     make_way: Callable[[Occupancy], None] | None = None
+
+    def __post_init__(self) -> None:
+        if Reread.any_left() and Reread.objects.around(self.node).exists():
+            raise Wait("Waiting for nodes to be read again after a restore", 2)
 
     @cached_property
     def host(self) -> Host:

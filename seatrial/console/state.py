@@ -16,6 +16,9 @@ VARIABLE = "SEATRIAL_DATA_DIR"
 DEMO_FILE = "demo.json"
 DATABASE_FILE = "seatrial.sqlite3"
 
+# Set before the settings are loaded, by commands that must leave the directory as they find it.
+look_only = False
+
 
 def data_dir(default_name: str = "seatrial") -> Path:
     shared = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
@@ -32,6 +35,8 @@ def whole_number(variable: str, default: int, *, least: int) -> int:
 def secret_key(folder: Path) -> str:
     path = folder / "secret-key"
     if not path.exists():
+        if look_only:
+            return secrets.token_urlsafe(48)
         write_once(path, secrets.token_urlsafe(48))
     return path.read_text().strip()
 

@@ -15,6 +15,10 @@ def answer(state: Path, verb: str, arguments: dict[str, Any]) -> dict[str, Any]:
         from seatrial.probe.starting import start
 
         return start(state, **arguments)
+    if verb == "claims":
+        from seatrial.probe.claims import claims
+
+        return claims(state, **arguments)
     if verb == "snapshot":
         from seatrial.probe.snapshot import take
 

@@ -35,7 +35,8 @@ class Shell:
 
 @pytest.fixture
 def shell(monkeypatch):
-    monkeypatch.setattr(boot, "console", lambda demo=False: None)
+    monkeypatch.setattr(boot, "console", lambda **options: None)
+    monkeypatch.setattr(boot, "as_it_is", lambda **options: None)
     on_sigterm = signal.getsignal(signal.SIGTERM)
     yield Shell(monkeypatch)
     signal.signal(signal.SIGTERM, on_sigterm)

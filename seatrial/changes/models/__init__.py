@@ -3,6 +3,7 @@ from seatrial.changes.models.draining import Interruption
 from seatrial.changes.models.notices import Notice
 from seatrial.changes.models.plans import Approval, Change, Comment, Policy, Revision
 from seatrial.changes.models.rehearsals import Rehearsal, RehearsedNode
+from seatrial.changes.models.rereads import Reread
 from seatrial.changes.models.rollout import Attempt, Target, Unit, Wave
 from seatrial.changes.models.runs import (
     Baseline,
@@ -33,6 +34,7 @@ __all__ = [
     "Rank",
     "Rehearsal",
     "RehearsedNode",
+    "Reread",
     "Revision",
     "Run",
     "Sample",

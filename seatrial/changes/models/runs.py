@@ -116,6 +116,10 @@ class Participant(Leased):
         return f"samples.{self.pk}"
 
     @property
+    def samples_removed(self) -> bool:
+        return self.measurements.exclude(samples_removed_at=None).exists()
+
+    @property
     def log_stream(self) -> str:
         return f"target-log.{self.target_id}" if self.target_id else f"run-log.{self.pk}"
 
@@ -150,6 +154,7 @@ class Measurement(models.Model):
     circumstances = models.JSONField(default=dict, help_text="Versions and settings, by name.")
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
+    samples_removed_at = models.DateTimeField(null=True, help_text="By retention.")
 
     class Meta:
         ordering = ["id"]

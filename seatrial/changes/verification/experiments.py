@@ -83,6 +83,8 @@ def _results(actor: Actor, run: Run) -> dict[str, Measurement]:
     ).exclude(ended_at=None)
     related = found.select_related("participant__asset", "participant__run")
     if latest := {each.participant.asset.name: each for each in related}:
+        if any(each.samples_removed_at for each in latest.values()):
+            raise Invalid(f"The raw samples of {run} are no longer kept, so it cannot be compared.")
         return dict(sorted(latest.items()))
     raise Invalid(f"{run} has no results yet.")
 

@@ -116,7 +116,9 @@ def pin_baseline(actor: Actor, participant: Participant, reason: str) -> None:
     node = participant.asset
     actor.require(Permission.OPERATE, node.cluster_id)
     reason = required(reason, "a reason")
-    measurement = participant.measurements.exclude(ended_at=None).last()
+    measurement = participant.measurements.exclude(ended_at=None).select_for_update().last()
+    if measurement and measurement.samples_removed_at:
+        raise Conflict("These results cannot be a baseline: their raw samples are no longer kept.")
     if why := stored.why_incomplete(measurement) if measurement else "Nothing was measured.":
         raise Conflict(f"These results cannot be a baseline. {why}")
     assert measurement is not None

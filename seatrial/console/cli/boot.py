@@ -3,6 +3,7 @@
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 from seatrial.console import state
 from seatrial.core.errors import Conflict, Invalid
@@ -10,11 +11,7 @@ from seatrial.core.errors import Conflict, Invalid
 _LOCK_FILE = "migrate.lock"
 
 
-def console(*, demo: bool = False) -> None:
-    # At Python's default of 700, a fifth of a start goes on collections that find nothing.
-    gc.set_threshold(50_000)
-    import django
-
+def console(*, demo: bool = False, migrate: bool = True) -> None:
     folder = state.data_dir("seatrial-demo" if demo else "seatrial")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -26,20 +23,45 @@ def console(*, demo: bool = False) -> None:
     if demo and (folder / _LOCK_FILE).exists() and not database.exists():
         # It has been used, and has no database here: it is on PostgreSQL.
         raise Conflict(f"{folder} holds a real console. Give the demo another --data-dir.")
+    _choose(folder, demo=demo)
+    if not os.environ.get("DATABASE_URL") and not database.exists():
+        # It holds sessions, and a directory that was made by hand may be open to all.
+        database.touch(mode=0o600)
+    _set_up_django()
+    if migrate:
+        from seatrial.console import schema
+
+        with state.locked(folder / _LOCK_FILE):
+            schema.update()
+
+
+def as_it_is(*, may_be_new: bool = False) -> None:
+    """For commands that only read: nothing is created, and nothing migrated."""
+    folder = state.data_dir()
+    _choose(folder, demo=False)
+    if not (
+        may_be_new or os.environ.get("DATABASE_URL") or (folder / state.DATABASE_FILE).exists()
+    ):
+        raise Conflict(f"There is no console in {folder}. Check --data-dir and DATABASE_URL.")
+    state.look_only = True
+    _set_up_django()
+
+
+def _choose(folder: Path, *, demo: bool) -> None:
     os.environ[state.VARIABLE] = str(folder)
     os.environ["DJANGO_SETTINGS_MODULE"] = "seatrial.console.settings"
     if demo or (folder / state.DEMO_FILE).exists():
         # A demo lives in its directory alone, whatever services the shell happens to name.
         for name in ("DATABASE_URL", "REDIS_URL"):
             os.environ.pop(name, None)
-    if not os.environ.get("DATABASE_URL") and not database.exists():
-        # It holds sessions, and a directory that was made by hand may be open to all.
-        database.touch(mode=0o600)
+
+
+def _set_up_django() -> None:
+    # At Python's default of 700, a fifth of a start goes on collections that find nothing.
+    gc.set_threshold(50_000)
+    import django
+
     try:
         django.setup()
     except ValueError as error:
         raise Invalid(f"A setting in the environment is wrong: {error}") from None
-    from seatrial.console import schema
-
-    with state.locked(folder / _LOCK_FILE):
-        schema.update()

@@ -67,10 +67,12 @@ _OF_HOST = {
 }
 
 
-def login(name: str, access: Access, data_dir: Path) -> list[str]:
+def login(name: str, access: Access, data_dir: Path, *, shared: bool = True) -> list[str]:
     """All but the last argument, which is a line for the host's shell."""
     arguments = ["ssh", "-T", *(f"-o{option}" for option in _OPTIONS)]
-    if socket := control_socket(name, access, data_dir):
+    if not shared:
+        arguments += ["-S", "none"]
+    elif socket := control_socket(name, access, data_dir):
         path = str(socket).replace("%", "%%")
         arguments += ["-oControlMaster=auto", "-oControlPersist=60", "-S", path]
     if access.ssh_config:
@@ -80,12 +82,12 @@ def login(name: str, access: Access, data_dir: Path) -> list[str]:
     return [*arguments, "--", name]
 
 
-def command(name: str, access: Access, data_dir: Path) -> list[str]:
+def command(name: str, access: Access, data_dir: Path, *, shared: bool = True) -> list[str]:
     # Only the tilde is left for the remote shell to expand.
     home = "~/" if access.host_python.startswith("~/") else ""
     python = home + shlex.quote(access.host_python.removeprefix(home))
     sudo = "sudo -n -H -- " if access.sudo else ""
-    return [*login(name, access, data_dir), f"{sudo}{python} -I -S -"]
+    return [*login(name, access, data_dir, shared=shared), f"{sudo}{python} -I -S -"]
 
 
 def control_socket(name: str, access: Access, data_dir: Path) -> Path | None:

@@ -11,6 +11,10 @@ let watched, bands, stops = [], byMetric = new Map();
 
 function takeSamples(entries) {
   for (const { kind, data } of entries) {
+    if (kind === "removed") {
+      const textContent = "The live charts were removed because of their age.";
+      charts.append(Object.assign(document.createElement("p"), { className: "muted", textContent }));
+    }
     if (kind !== "samples") continue;
     if (!byMetric.has(data.metric)) byMetric.set(data.metric, new Chart(charts, data, bands[data.metric]));
     byMetric.get(data.metric).add(data);
@@ -40,6 +44,7 @@ function refocus() {
   for (const stop of stops) stop();
   for (const chart of byMetric.values()) chart.remove();
   [stops, byMetric] = [[], new Map()];
+  charts.replaceChildren();
   log.replaceChildren();
   [panel.hidden, logCard.hidden] = [!samples, !logKey];
   if (samples) stops.push(follow(samples, 0, takeSamples));

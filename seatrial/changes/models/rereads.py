@@ -1,0 +1,50 @@
+from typing import Self
+
+from django.db import connection, models
+from django.db.models import Q
+from django.utils import timezone
+
+from seatrial.changes.models.plans import Change
+from seatrial.changes.models.rollout import Target
+from seatrial.core.models import Leased
+from seatrial.inventory.formats import hostlist
+from seatrial.inventory.models import Asset
+
+
+class RereadQuerySet(models.QuerySet["Reread"]):
+    def of_change(self, change: Change) -> Self:
+        return self.filter(asset__in=change.targets.values("asset"))
+
+    def around(self, node: Asset) -> Self:
+        """The node's own, and those of the nodes that are in a live change with it."""
+        changes = Change.objects.live().filter(targets__asset=node)
+        fellows = Target.objects.filter(change__in=changes).values("asset")
+        return self.filter(Q(asset=node) | Q(asset__in=fellows))
+
+    def why_wait(self) -> str:
+        if not (names := list(self.values_list("asset__name", flat=True))):
+            return ""
+        return f"The console was restored, and has yet to read {hostlist.fold(names)[:200]} again"
+
+
+class Reread(Leased):
+    """A node that has not been read since the database was restored. The row ends with the read."""
+
+    task = "seatrial.reread_node"
+
+    asset = models.OneToOneField(Asset, models.PROTECT, related_name="+")
+    since = models.PositiveBigIntegerField(help_text="Steps of older generations are on record.")
+    epoch = models.CharField(max_length=120, blank=True, help_text="Its journal's, in the backup.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = RereadQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"Reading {self.asset} again"
+
+    @classmethod
+    def any_left(cls) -> bool:
+        """Asked at every turn of the engine, and nearly always false, so it is kept cheap."""
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT 1 FROM {cls._meta.db_table} LIMIT 1")
+            return cursor.fetchone() is not None
