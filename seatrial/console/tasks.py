@@ -5,6 +5,7 @@ from celery import shared_task
 
 from seatrial.changes.engine import rollout
 from seatrial.core import leases
+from seatrial.inventory.faults import holding
 from seatrial.inventory.sources import configured
 from seatrial.inventory.tasks import review_fabric
 
@@ -24,9 +25,16 @@ def _review_fabric(period: int) -> None:
     review_fabric.apply_async(expires=_REVIEW_SECONDS)
 
 
+@lru_cache(maxsize=1)
+def _hold_for_faults(period: int) -> None:
+    """Not at every sweep, so that the breaker sees faults that come together, together."""
+    holding.sweep()
+
+
 @shared_task(name="seatrial.sweep")
 def sweep() -> None:
     leases.sweep()
     rollout.sweep()
+    _hold_for_faults(int(time.monotonic() / _SYNC_SECONDS))
     _sync_sources(int(time.monotonic() / _SYNC_SECONDS))
     _review_fabric(int(time.monotonic() / _REVIEW_SECONDS))

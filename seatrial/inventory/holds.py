@@ -11,7 +11,7 @@ from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.permissions import Permission
 from seatrial.core.text import printable, required
-from seatrial.inventory.models import Asset, Event, Hold
+from seatrial.inventory.models import Asset, Event, Fault, Hold
 from seatrial.inventory.scheduling import standing
 
 
@@ -52,6 +52,13 @@ def place_quarantine(node: Asset, cause_kind: str, cause_id: int, reason: str) -
     _place(Actor.system(), hold)
     # Whoever releases the quarantine says that it is repaired. A run has to show it.
     place_until_accepted(node, "It was quarantined")
+
+
+def place_for_fault(fault: Fault) -> None:
+    hold = Hold(asset=fault.asset, kind=Hold.Kind.FAULT, reason=fault.summary)
+    hold.cause_kind, hold.cause_id = "fault", fault.pk
+    _place(Actor.system(), hold)
+    place_until_accepted(fault.asset, "It had a fault")
 
 
 def place_until_accepted(node: Asset, why: str) -> None:

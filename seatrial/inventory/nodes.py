@@ -13,6 +13,7 @@ from seatrial.core.permissions import Permission
 from seatrial.core.text import required
 from seatrial.core.validation import save_checked
 from seatrial.inventory import acceptance
+from seatrial.inventory.faults import recording
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.ingest import summarise_gpus
@@ -132,6 +133,7 @@ def retire_device(actor: Actor, device: Device, reason: str) -> None:
     if not missing.update(state=Device.State.REMOVED):
         raise Conflict(f"{device} is not missing, so it cannot be marked as removed.")
     Placement.objects.filter(device=device, until=None).update(until=timezone.now())
+    recording.settle(device.faults.all(), timezone.now(), "The GPU is no longer in the node.")
     summarise_gpus(node)
     node.report_digest = ""
     node.save()

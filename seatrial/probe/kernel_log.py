@@ -40,6 +40,9 @@ def xids(root: Path) -> list[dict[str, Any]] | None:
         header, _, message = line.partition(";")
         if "Xid (" in message and not line.startswith(" "):
             _, number, microseconds = header.split(",")[:3]
-            age = max((booted_s or 0) - int(microseconds) / 1e6, 0)
-            found.append({"number": int(number), "age_s": age, "message": message[:300]})
+            stamp = int(microseconds) / 1e6
+            age = max((booted_s or 0) - stamp, 0)
+            found.append(
+                {"number": int(number), "age_s": age, "uptime_s": stamp, "message": message[:300]}
+            )
     return found[-_MAX_XIDS:]

@@ -22,7 +22,7 @@ def take(
     root, uname = root or system.default_root(), os.uname()
     kernel = system.read(root / "proc/sys/kernel/osrelease") or uname.release
     on_bus = driver.gpus_on_bus(root)
-    survey = Survey(call_timeout_s).run()
+    survey = Survey(call_timeout_s).run("remapped_rows")
     # Not after a hang: procfs would wait on the same driver.
     library_at_fault = survey.failure in ("library_mismatch", "no_nvml")
     gpus = driver.gpus_in_procfs(root) if library_at_fault else survey.gpus
@@ -39,7 +39,7 @@ def take(
         "driver_version": loaded,
         "driver_installed": driver.installed_version(root, kernel),
         "cuda_version": survey.cuda_version,
-        "gpus": gpus,
+        "gpus": [_with_remaps(**gpu) for gpu in gpus],
         "gpus_complete": survey.gpus_complete or (has_none and survey.failure == "no_nvml"),
         "pci_gpus": on_bus,
         "mig_devices": survey.mig_devices if survey.migs_complete else None,
@@ -48,9 +48,15 @@ def take(
         "software": read_software(root, kernel, loaded, nics),
         "settings": read_settings(root, gpus, on_bus, survey.pids_by_gpu),
         "gpu_processes": processes.using_gpus(root, survey),
-        "xids": kernel_log.xids(root) if gpus else None,
+        # Also when no GPU answers, which is when they matter most.
+        "xids": kernel_log.xids(root) if gpus or on_bus or loaded else None,
         "problems": _problems(survey, has_none)[:256],
     }
+
+
+def _with_remaps(remapped_rows: dict[str, Any] | None = None, **gpu: Any) -> dict[str, Any]:
+    rows = remapped_rows or {}
+    return {**gpu, "remap_pending": rows.get("pending"), "remap_failed": rows.get("failed")}
 
 
 def _epoch(state: Path) -> str:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from seatrial.changes.actions.runner import ActionRunner
 from seatrial.changes.assignments import Assignment
+from seatrial.changes.disruptions import Disruption, announce
 from seatrial.changes.formats.steps import StepSpec
 from seatrial.changes.models import Attempt, Step, Target
 from seatrial.changes.steps import StepRunner
@@ -92,6 +93,9 @@ def _gate(
     # A node that is busy again is best left wholly untouched, whatever its first step is.
     if spec.disruptive or (purpose == Purpose.APPLY and position == 0):
         if not any(earlier.disruptive for earlier in specs[:position]):
+            if spec.disruptive:
+                key = f"{target.pk}/{target.unit.turn}/{purpose}"
+                announce(Disruption(target.asset, target.change, spec.name, key, visit.lease.renew))
             _require_others_empty(visit, target, purpose, position)
         visit.require_empty()
 

@@ -11,6 +11,7 @@ from django.db.models import Q
 
 from seatrial.core import clusters
 from seatrial.inventory.fabric import troubles
+from seatrial.inventory.faults import conditions
 from seatrial.inventory.models import Asset, Event, Hold, Link, Port, Switch
 from seatrial.inventory.models.fabric import Medium
 
@@ -35,6 +36,7 @@ class Graph:
         # Assets whose timelines hear of links from elsewhere, or are too new to have any news.
         self.quiet: set[int] = set()
         self._links = list(links)
+        self._flapped: list[Link] = []
         self._by_port = {end.pk: link for link in self._links for end in link.ends}
         self._dirty: dict[type[models.Model], dict[int, Any]] = defaultdict(dict)
 
@@ -159,6 +161,8 @@ class Graph:
             if after and after > self.at and not (before and before > self.at):
                 self.note(link, words, always=True)
         self.set(link, troubles=tally, flapping_until=flapping, errors_until=erring)
+        if kind != troubles.ERRORS and flapping and flapping > self.at:
+            self._flapped.append(link)
 
     def note(self, link: Link, words: str, *, always: bool = False) -> None:
         for end in link.ends:
@@ -199,6 +203,8 @@ class Graph:
         self._dirty.clear()
         Link.objects.bulk_create(link for link in self._links if link.pk is None)
         Event.objects.bulk_create(event for event in self.events if event.pk is None)
+        while self._flapped:
+            conditions.link_flapping(self._flapped.pop(), self.at)
 
     @cached_property
     def _changes(self) -> dict[int | None, tuple[str, int | None]]:

@@ -154,7 +154,8 @@ def integer(printed: object) -> int | None:
 
 
 def enabled(printed: str | None) -> bool | None:
-    return {"enabled": True, "disabled": False}.get((printed or "").lower())
+    words = {"enabled": True, "yes": True, "1": True, "disabled": False, "no": False, "0": False}
+    return words.get((printed or "").lower())
 
 
 def moment(printed: object, *patterns: str) -> datetime | None:

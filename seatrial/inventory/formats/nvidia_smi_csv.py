@@ -133,6 +133,8 @@ def _gpu(row: Row) -> dict[str, object]:
         "mig_enabled": enabled(row.get("mig_mode_current")),
         "ecc_enabled": enabled(row.get("ecc_mode_current")),
         "ecc_uncorrected": _quantity(row, "ecc_errors_uncorrected_volatile_total"),
+        "remap_pending": enabled(row.get("remapped_rows_pending")),
+        "remap_failed": enabled(row.get("remapped_rows_failure")),
         "power_limit_w": _quantity(row, "enforced_power_limit") or _quantity(row, "power_limit"),
         "temperature_c": _quantity(row, "temperature_gpu"),
         "memory_temperature_c": _quantity(row, "temperature_memory"),

@@ -83,6 +83,9 @@ def _gpu(index: int, gpu: Element) -> dict[str, object]:
         "memory_total_mib": _number(gpu, "fb_memory_usage/total"),
         "mig_enabled": enabled(_text(gpu, "mig_mode/current_mig")),
         "ecc_enabled": enabled(_text(gpu, "ecc_mode/current_ecc")),
+        "ecc_uncorrected": _uncorrected(gpu),
+        "remap_pending": enabled(_text(gpu, "remapped_rows/remapped_row_pending")),
+        "remap_failed": enabled(_text(gpu, "remapped_rows/remapped_row_failure")),
         "vgpu": None if mode is None else mode.lower() == "vgpu",
         "power_limit_w": _number(
             gpu,
@@ -93,6 +96,15 @@ def _gpu(index: int, gpu: Element) -> dict[str, object]:
         "temperature_c": _number(gpu, "temperature/gpu_temp"),
         "memory_temperature_c": _number(gpu, "temperature/memory_temp"),
     }
+
+
+def _uncorrected(gpu: Element) -> float | None:
+    """Since the driver was loaded. Newer releases give no total, and split SRAM's count in two."""
+    parts = ("dram_uncorrectable", "sram_uncorrectable", "double_bit/total")
+    parts_of_sram = ("sram_uncorrectable_parity", "sram_uncorrectable_secded")
+    counts = [_number(gpu, f"ecc_errors/volatile/{part}") for part in (*parts, *parts_of_sram)]
+    known = [each for each in counts if each is not None]
+    return sum(known) if known else None
 
 
 def _mig_devices(gpus: list[Element]) -> list[dict[str, object]]:

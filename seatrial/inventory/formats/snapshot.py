@@ -52,6 +52,8 @@ class Gpu(Reported):
     mig_enabled: bool | None = None
     ecc_enabled: bool | None = None
     ecc_uncorrected: Count | None = None
+    remap_pending: bool | None = None
+    remap_failed: bool | None = None
     vgpu: bool | None = None
     power_limit_w: float | None = None
     temperature_c: float | None = None
@@ -122,6 +124,7 @@ class Process(Reported):
 class Xid(Reported):
     number: int = Field(ge=0, lt=2**63)  # of its record in this boot's kernel log
     age_s: float
+    uptime_s: float | None = None  # its stamp in the log
     message: Sentence
 
 

@@ -9,6 +9,7 @@ from seatrial.core.text import some
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.base import Output, Results
 from seatrial.inventory.formats.dcgm_exporter import Scrape
+from seatrial.inventory.formats.kernel_log import KernelLog
 from seatrial.inventory.formats.reading import Part, Reading
 from seatrial.inventory.imports.gpus import MASKED_UUID
 from seatrial.inventory.imports.stores import STORES
@@ -31,7 +32,8 @@ def name_parts(
         raise Invalid(
             f"The file covers {len(parts):,} nodes ({names}), so it cannot all be {node}."
         )
-    needed = reading.kind.name in STORES
+    # A log is worth keeping even if it cannot be said whose faults are in it.
+    needed = reading.kind.name in STORES and not isinstance(parts[0].output, KernelLog)
     named = []
     for part in parts:
         name = node or (part.node and (_known(cluster, part.node) or part.node))
@@ -89,8 +91,9 @@ def _by_content(cluster: Cluster, output: Output, *, may_be_new: bool) -> str | 
     """A host's own name comes last: in a container it is the container's."""
     if output.host and (name := _known(cluster, output.host)):
         return name
-    listed = (getattr(gpu, "uuid", None) for gpu in getattr(output, "gpus", [])[:128])
-    uuids = [uuid for uuid in listed if uuid and not MASKED_UUID.fullmatch(uuid)]
+    gpus = output.events if isinstance(output, KernelLog) else getattr(output, "gpus", [])
+    listed = (getattr(gpu, "uuid", None) for gpu in gpus[:128])
+    uuids = {uuid for uuid in listed if uuid and not MASKED_UUID.fullmatch(uuid)}
     known = Device.objects.gpus().fitted().filter(asset__cluster=cluster, uid__in=uuids)
     # Most of them, since one GPU that has moved does not make its new node its old one.
     for name, held in Counter(known.values_list("asset__name", flat=True)).most_common(1):

@@ -8,7 +8,7 @@ whatever it does outside the database waits for `transaction.on_commit`.
 from collections.abc import Callable
 from typing import Any
 
-from seatrial.inventory.imports import fabric, firmware, gpus, schedulers
+from seatrial.inventory.imports import fabric, firmware, gpus, kernel_logs, schedulers
 from seatrial.inventory.imports.incoming import Effect, Incoming
 
 STORES: dict[str, Callable[[Incoming[Any]], Effect]] = {
@@ -23,4 +23,5 @@ STORES: dict[str, Callable[[Incoming[Any]], Effect]] = {
     "ibstat": fabric.store_ports,
     "nvidia-smi-topo": fabric.store_topology,
     "nvidia-smi-nvlink": fabric.store_nvlinks,
+    "kernel-log": kernel_logs.store,
 }

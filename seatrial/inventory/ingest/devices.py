@@ -12,6 +12,7 @@ from seatrial.inventory.models import Asset, Device, Event, Placement, Port, Ver
 Kind, State = Device.Kind, Device.State
 Devices = dict[tuple[str, str], Device]
 
+_COPIED = ("index", "serial", "vgpu", "remap_pending", "remap_failed")
 _SETTINGS = {
     "mig_enabled": "MIG",
     "ecc_enabled": "ECC",
@@ -43,7 +44,7 @@ def take_devices(intake: Intake, snapshot: Snapshot) -> Devices:
                 continue
             device.parent = parent
         if device.pk is None:
-            assign(device, sighting.values)
+            intake.altered.append((device, assign(device, sighting.values)))
             device.label = device.label or f"{device.get_kind_display()} {device.slot or '?'}"
             placed.append(device)
         elif _seen_elsewhere_since(intake, device):
@@ -52,7 +53,7 @@ def take_devices(intake: Intake, snapshot: Snapshot) -> Devices:
             placed.append(device)
         present[key] = device
     _place(intake, placed)
-    intake.new_gpus = sum(device.kind == Kind.GPU for device in placed)
+    intake.new_gpus = [device for device in placed if device.kind == Kind.GPU]
     taken = {(device.kind, device.slot) for device in present.values() if device.slot}
     for key, device in known.items():
         if key not in present and device.asset_id == intake.node.pk:
@@ -64,7 +65,7 @@ def _sightings(snapshot: Snapshot) -> Iterator[Sighting]:
     for gpu in snapshot.gpus:
         if gpu.uuid:
             links = None if gpu.nvlinks is None else [link.model_dump() for link in gpu.nvlinks]
-            values = gpu.model_dump(include={"index", "serial", "vgpu", *_SETTINGS}) | {
+            values = gpu.model_dump(include={*_COPIED, *_SETTINGS}) | {
                 "slot": gpu.pci_bus_id,
                 "label": None if gpu.index is None else f"GPU {gpu.index}",
                 "model": gpu.name,
@@ -103,6 +104,7 @@ def _update(intake: Intake, device: Device, sighting: Sighting) -> bool:
     earlier = assign(device, sighting.values | {"asset_id": intake.node.pk, "state": State.PRESENT})
     if earlier:
         device.save()
+        intake.altered.append((device, earlier))
     if earlier.get("state") == State.MISSING and not moved:
         intake.note(
             Event.Kind.DEVICE, f"{device} is back", device, field="state", before=State.MISSING
@@ -170,6 +172,7 @@ def _note_absence(intake: Intake, snapshot: Snapshot, device: Device, *, slot_ta
     else:
         return
     device.save(update_fields=["state"])
+    intake.altered.append((device, {"state": before}))
     intake.note(Event.Kind.DEVICE, summary, device, field="state", before=before)
 
 

@@ -13,7 +13,9 @@ class Intake:
     node: Asset
     at: datetime
     events: list[Event] = field(default_factory=list)
-    new_gpus: int = 0
+    new_gpus: list[Device] = field(default_factory=list)
+    # Each device that differs, with the earlier values of what differs.
+    altered: list[tuple[Device, dict[str, object]]] = field(default_factory=list)
 
     def note(self, kind: str, summary: str, device: Device | None = None, **data: object) -> None:
         self.events.append(

@@ -9,6 +9,7 @@ from django.utils import timezone
 from seatrial.core.text import count, printable
 from seatrial.inventory import holds
 from seatrial.inventory.fabric.from_host import counters_moved, take_links
+from seatrial.inventory.faults import conditions, logs
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest.devices import take_devices
 from seatrial.inventory.ingest.intake import Intake, save_events
@@ -34,7 +35,7 @@ def ingest(node: Asset, snapshot: Snapshot, *, at: datetime, contacted: bool = T
     if node.observed_at and at < node.observed_at:
         return Outcome.OUTDATED
     is_new = node.observed_at is None
-    intake = Intake(node, at)
+    intake, last_boot = Intake(node, at), node.host_identity.partition("/")[0]
     if contacted:
         if node.unreachable:
             intake.note(Event.Kind.CONTACT, "Reachable again")
@@ -61,8 +62,9 @@ def ingest(node: Asset, snapshot: Snapshot, *, at: datetime, contacted: bool = T
         intake.events.clear()
         intake.note(Event.Kind.DISCOVERED, f"First seen, with {count(node.gpu_count, 'GPU')}")
     save_events(node, intake.events)
+    _take_faults(intake, snapshot, last_boot)
     if intake.new_gpus and not is_new:
-        holds.place_until_accepted(node, f"It has {count(intake.new_gpus, 'new GPU')}")
+        holds.place_until_accepted(node, f"It has {count(len(intake.new_gpus), 'new GPU')}")
     return Outcome.NEW if is_new else Outcome.CHANGED if changed else Outcome.UNCHANGED
 
 
@@ -97,6 +99,19 @@ def summarise_gpus(node: Asset, on_bus: int = 0) -> None:
         node.impairment = f"{count(on_bus - len(gpus), 'GPU')} on the bus but not in the driver"
     else:
         node.impairment = ""
+
+
+def _take_faults(intake: Intake, snapshot: Snapshot, last_boot: str) -> None:
+    node, at, boot_id = intake.node, intake.at, snapshot.boot_id or ""
+    if intake.new_gpus:
+        logs.adopt(node, intake.new_gpus, boot_id)
+    if boot_id and last_boot and boot_id != last_boot:
+        conditions.rebooted(node, boot_id, at)
+    if snapshot.xids:
+        logs.observe_xids(node, snapshot.xids, at=at, boot_id=boot_id)
+    for device, earlier in intake.altered:
+        if device.kind == Device.Kind.GPU:
+            conditions.gpu_changed(device, earlier, at)
 
 
 def _digest(snapshot: Snapshot) -> str:

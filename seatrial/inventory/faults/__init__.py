@@ -1,0 +1,1 @@
+"""What went wrong with which device, what it means, and what to do about it."""

@@ -1,0 +1,195 @@
+"""Telling one fault from the next in kernel logs, and knowing it again in another form of log.
+
+One error prints many lines, and the same line reads differently each time: with the seconds since
+boot, in local time, or in UTC. So lines are grouped into bursts, and bursts are what is compared.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import TypedDict
+
+from seatrial.inventory.models import Fault
+
+Clock = Fault.Clock
+
+# A hung GPU repeats itself every three minutes, once the driver limits its messages.
+QUIET_S = 300
+LINES_KEPT = 40
+_HOUR = 3600
+_WIDEST_ZONE_S, _ZONE_STEP_S, _DRIFT_S = 14 * _HOUR, _HOUR // 2, 120
+_BEST_FIRST = (Clock.EXACT, Clock.LOCAL, Clock.UNDATED)
+
+
+class Line(TypedDict):
+    text: str
+    at: float  # Unix time, as good as its burst's clock
+    uptime_s: float | None
+
+
+@dataclass
+class Burst:
+    slot: str
+    xid: int | None
+    sxid: int | None
+    clock: str
+    gpu_uuid: str = ""
+    boot_id: str = ""
+    lines: list[Line] = field(default_factory=list)
+
+    @property
+    def key(self) -> tuple[str, int | None, int | None]:
+        return self.slot, self.xid, self.sxid
+
+    @property
+    def times(self) -> list[float]:
+        return [line["at"] for line in self.lines]
+
+    @property
+    def uptimes(self) -> list[float]:
+        return [line["uptime_s"] for line in self.lines if line["uptime_s"] is not None]
+
+
+class Likeness(IntEnum):
+    DIFFERENT = 0
+    SAME_WORDS = 1  # and the clocks allow it, but cannot prove it
+    SAME_TIME = 2
+
+
+def group(singles: Iterable[Burst]) -> list[Burst]:
+    """Join bursts of one line each, in the log's order."""
+    bursts: list[Burst] = []
+    latest: dict[object, Burst] = {}
+    for single in singles:
+        burst = latest.get(single.key)
+        if burst and _continues(burst, single):
+            burst.lines += single.lines
+        else:
+            bursts.append(single)
+            latest[single.key] = single
+    return [replace(burst, lines=_ends(burst.lines)) for burst in bursts]
+
+
+def pair(bursts: Sequence[Burst], known: Sequence[Burst]) -> dict[int, int]:
+    """The known burst that each new one is, by position. Both lists are oldest first.
+
+    Two alike in one log stay two, and where only their words can be compared they pair in order.
+    """
+    scores = [
+        (score, _words_in_common(new, old), here, there)
+        for here, new in enumerate(bursts)
+        for there, old in enumerate(known)
+        if (score := _likeness(new, old))
+    ]
+    pairs: dict[int, int] = {}
+    taken = set()
+    for score, _, here, there in sorted(scores, reverse=True):
+        if here not in pairs and (score == Likeness.SAME_TIME or there not in taken):
+            pairs[here] = there
+            taken.add(there)
+    return pairs
+
+
+def merge(known: Burst, new: Burst) -> Burst:
+    """All that both say, by the better clock. The same again changes nothing."""
+    better, other = sorted((known, new), key=lambda burst: _BEST_FIRST.index(Clock(burst.clock)))
+    shift = _shift(better, other)
+    lines = [line.copy() for line in better.lines]
+    unmatched = list(lines)
+    for line in other.lines:
+        at = line["at"] + shift
+        twins = [each for each in unmatched if _is_twin(each, line, at)]
+        if twin := min(twins, key=lambda each: abs(each["at"] - at), default=None):
+            unmatched = [each for each in unmatched if each is not twin]
+            twin["uptime_s"] = line["uptime_s"] if twin["uptime_s"] is None else twin["uptime_s"]
+        else:
+            lines.append({**line, "at": at})
+    return replace(
+        better,
+        gpu_uuid=known.gpu_uuid or new.gpu_uuid,
+        boot_id=known.boot_id or new.boot_id,
+        lines=_ends(sorted(lines, key=lambda line: line["at"])),
+    )
+
+
+def _continues(burst: Burst, single: Burst) -> bool:
+    last, line = burst.lines[-1], single.lines[0]
+    if burst.clock != single.clock or _differ(burst.gpu_uuid, single.gpu_uuid):
+        return False
+    before, now = last["uptime_s"], line["uptime_s"]
+    # Lines may be a little out of order. A long way back is a reboot.
+    if before is not None and now is not None and not -1 <= now - before <= QUIET_S:
+        return False
+    return abs(line["at"] - last["at"]) <= QUIET_S
+
+
+def _likeness(a: Burst, b: Burst) -> Likeness:
+    if a.key != b.key or _differ(a.boot_id, b.boot_id) or _differ(a.gpu_uuid, b.gpu_uuid):
+        return Likeness.DIFFERENT
+    dated = Clock.UNDATED not in (a.clock, b.clock)
+    if a.uptimes and b.uptimes:
+        # A fault that follows every boot comes at much the same uptime each time.
+        one_boot = (a.boot_id and b.boot_id) or (
+            _touch(a.times, b.times) if dated else min(a.uptimes) > _HOUR
+        )
+        same = set(a.uptimes) & set(b.uptimes) or (one_boot and _touch(a.uptimes, b.uptimes))
+        return Likeness.SAME_TIME if same else Likeness.DIFFERENT
+    if dated and _touch(a.times, b.times):
+        return Likeness.SAME_TIME
+    gaps = [x["at"] - y["at"] for x in a.lines for y in b.lines if x["text"] == y["text"]]
+    if dated:
+        possible = a.clock != b.clock and any(map(_is_time_zone, gaps))
+    else:
+        possible = bool(gaps) and _not_after(a, b) and _not_after(b, a)
+    return Likeness.SAME_WORDS if possible else Likeness.DIFFERENT
+
+
+def _words_in_common(a: Burst, b: Burst) -> float:
+    one, other = ({line["text"] for line in burst.lines} for burst in (a, b))
+    return len(one & other) / len(one | other)
+
+
+def _not_after(dated: Burst, undated: Burst) -> bool:
+    """What happened after an undated log was read cannot be in it."""
+    if dated.clock == Clock.UNDATED:
+        return True
+    slack = _WIDEST_ZONE_S if dated.clock == Clock.LOCAL else QUIET_S
+    return min(dated.times) <= max(undated.times) + slack
+
+
+def _shift(better: Burst, other: Burst) -> float:
+    """What to add to the other's times to put them on the better clock."""
+    if better.uptimes and other.uptimes:
+        return _booted(better) - _booted(other)
+    if Clock.UNDATED not in (better.clock, other.clock) and _touch(better.times, other.times):
+        return 0
+    gaps = [x["at"] - y["at"] for x in better.lines for y in other.lines if x["text"] == y["text"]]
+    return gaps[0] if gaps else 0
+
+
+def _booted(burst: Burst) -> float:
+    return next(x["at"] - x["uptime_s"] for x in burst.lines if x["uptime_s"] is not None)
+
+
+def _is_twin(kept: Line, line: Line, at: float) -> bool:
+    if kept["uptime_s"] is not None and line["uptime_s"] is not None:
+        return kept["uptime_s"] == line["uptime_s"]
+    return kept["text"] == line["text"] and abs(kept["at"] - at) <= _DRIFT_S
+
+
+def _is_time_zone(gap: float) -> bool:
+    off = abs(gap - round(gap / _ZONE_STEP_S) * _ZONE_STEP_S)
+    return abs(gap) <= _WIDEST_ZONE_S + _DRIFT_S and off <= _DRIFT_S
+
+
+def _touch(a: Sequence[float], b: Sequence[float]) -> bool:
+    return min(a) <= max(b) + QUIET_S and min(b) <= max(a) + QUIET_S
+
+
+def _differ(a: str, b: str) -> bool:
+    return bool(a and b and a != b)
+
+
+def _ends(lines: list[Line]) -> list[Line]:
+    half = LINES_KEPT // 2
+    return lines if len(lines) <= LINES_KEPT else lines[:half] + lines[-half:]

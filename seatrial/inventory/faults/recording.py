@@ -1,0 +1,85 @@
+"""Writing faults. The caller has authorised the reading, and holds the node's lock."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import QuerySet
+
+from seatrial.inventory.faults import meanings
+from seatrial.inventory.models import Event, Fault
+
+_LAPSES_AFTER = {Fault.Severity.APPLICATION: timedelta(0), Fault.Severity.NOTICE: timedelta(days=7)}
+_GRADED = ("occurrence", "summary", "severity", "action", "meaning", "next_step", "lapses_at")
+# The inventory has its own words on the timeline for the rest.
+_ON_TIMELINE = (Fault.Kind.XID, Fault.Kind.SXID, Fault.Kind.REMAP_PENDING, Fault.Kind.REMAP_FAILED)
+
+
+def record(faults: Sequence[Fault]) -> None:
+    """Save new or altered faults, graded by what else their devices have had."""
+    for fault in faults:
+        _grade(fault)
+        fault.save()
+    by_history = {(each.device_id, each.gpu_uuid, each.slot, each.symptom): each for each in faults}
+    regraded = {each.pk: each for fault in by_history.values() for each in _regrade(fault)}
+    for fault in faults:
+        for name in _GRADED:
+            setattr(fault, name, getattr(regraded[fault.pk], name))
+        if fault.is_hardware and fault.kind in _ON_TIMELINE:
+            Event.objects.update_or_create(
+                asset_id=fault.asset_id,
+                kind=Event.Kind.FAULT,
+                cause_kind="fault",
+                cause_id=fault.pk,
+                defaults={"at": fault.at, "summary": fault.summary, "device_id": fault.device_id},
+            )
+
+
+def settle(faults: QuerySet[Fault], at: datetime, why: str) -> None:
+    """A reading shows that these are over."""
+    faults.filter(resolved_at=None).exclude(lapses_at__lte=at).update(
+        resolved_at=at, resolution=why
+    )
+
+
+def alike(fault: Fault) -> QuerySet[Fault]:
+    """The same symptom on the same device, wherever it was. It includes the fault itself."""
+    same = Fault.objects.filter(kind=fault.kind, xid=fault.xid, sxid=fault.sxid)
+    if fault.device_id and fault.kind != Fault.Kind.LINK_FLAP:
+        return same.filter(device=fault.device_id)
+    return same.filter(
+        asset=fault.asset_id, slot=fault.slot, device=fault.device_id, gpu_uuid=fault.gpu_uuid
+    )
+
+
+def _regrade(fault: Fault) -> list[Fault]:
+    """An old log may arrive late, and make repeats of faults that are already known."""
+    history = list(alike(fault).select_related("device").order_by("at", "pk"))
+    times = [each.at for each in history]
+    for place, each in enumerate(history):
+        occurrence = place - bisect_left(times, each.at - meanings.REPEATS_WITHIN) + 1
+        if occurrence != each.occurrence:
+            each.occurrence = occurrence
+            _grade(each)
+            each.save(update_fields=_GRADED)
+    return history
+
+
+def _grade(fault: Fault) -> None:
+    meant = meanings.of(fault)
+    fault.severity, fault.action = meant.severity, meant.action
+    fault.meaning, fault.next_step = meant.meaning, meant.next_step
+    code = f"{fault.symptom}, " if fault.lines else ""
+    fault.summary = f"{_subject(fault)}: {code}{meant.title}"
+    if fault.kind != Fault.Kind.LINK_FLAP:
+        quiet = _LAPSES_AFTER.get(meant.severity)
+        fault.lapses_at = None if quiet is None else fault.last_at + quiet
+
+
+def _subject(fault: Fault) -> str:
+    if fault.kind == Fault.Kind.LINK_FLAP:
+        return fault.slot
+    if fault.device:
+        return fault.device.label
+    part = "NVSwitch" if fault.kind == Fault.Kind.SXID else "GPU"
+    return f"{part} at {fault.slot}" if fault.slot else f"A {part}"
