@@ -10,9 +10,9 @@ from seatrial.inventory.models import Asset
 class Disruption(NamedTuple):
     node: Asset
     change: Change
-    step: str
-    # The same for as long as one step waits its turn, however often that is announced.
-    key: str
+    # A step that has to wait is announced again, with the same purpose and turn.
+    purpose: str
+    turn: int
     # Call it between slow calls, to keep the worker's lease.
     renew: Callable[[], None]
 

@@ -28,7 +28,7 @@ def as_user(monkeypatch):
 def test_every_field_of_a_healthy_host(root, fit_gpus):
     nvml = fit_gpus()
     root.pci("0000:05:00.0", vendor="0x10de", kind="0x068000")  # an NVSwitch
-    nvml.set(0, ecc_uncorrected=3)
+    nvml.set(0, ecc_uncorrected=3, remapped_rows="0 1 1 0")
     nvml.link(0, 0, kind=nv.NVML_NVLINK_DEVICE_TYPE_GPU, peer="00000000:1B:00.0")
     nvml.link(0, 1, kind=nv.NVML_NVLINK_DEVICE_TYPE_SWITCH)
     nvml.link(0, 2)
@@ -48,6 +48,8 @@ def test_every_field_of_a_healthy_host(root, fit_gpus):
         "mig_enabled": False,
         "ecc_enabled": True,
         "ecc_uncorrected": 3,
+        "remap_pending": True,
+        "remap_failed": False,
         "vgpu": False,
         "power_limit_w": 700,
         "temperature_c": 34,

@@ -94,8 +94,8 @@ def _gate(
     if spec.disruptive or (purpose == Purpose.APPLY and position == 0):
         if not any(earlier.disruptive for earlier in specs[:position]):
             if spec.disruptive:
-                key = f"{target.pk}/{target.unit.turn}/{purpose}"
-                announce(Disruption(target.asset, target.change, spec.name, key, visit.lease.renew))
+                turn, renew = target.unit.turn, visit.lease.renew
+                announce(Disruption(target.asset, target.change, purpose, turn, renew))
             _require_others_empty(visit, target, purpose, position)
         visit.require_empty()
 

@@ -37,9 +37,8 @@ def record(faults: Sequence[Fault]) -> None:
 
 def settle(faults: QuerySet[Fault], at: datetime, why: str) -> None:
     """A reading shows that these are over."""
-    faults.filter(resolved_at=None).exclude(lapses_at__lte=at).update(
-        resolved_at=at, resolution=why
-    )
+    if (unresolved := faults.filter(resolved_at=None).exclude(lapses_at__lte=at)).exists():
+        unresolved.update(resolved_at=at, resolution=why)
 
 
 def alike(fault: Fault) -> QuerySet[Fault]:
