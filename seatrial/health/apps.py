@@ -3,3 +3,16 @@ from django.apps import AppConfig
 
 class HealthConfig(AppConfig):
     name = "seatrial.health"
+
+    def ready(self) -> None:
+        """The inventory may not import this layer, so its tables are added to from here."""
+        from seatrial.health.jobs import files, sources
+        from seatrial.inventory.imports.stores import STORES
+        from seatrial.inventory.models import Source
+        from seatrial.inventory.sources.kinds import KINDS, SINGLE
+
+        KINDS[Source.Kind.SLURM_JOBS] = sources.SlurmJobsSettings
+        KINDS[Source.Kind.PODS] = sources.PodsSettings
+        SINGLE.update([Source.Kind.SLURM_JOBS, Source.Kind.PODS])
+        STORES["slurm-sacct"] = files.store_accounting
+        STORES["k8s-pods"] = files.store_pods

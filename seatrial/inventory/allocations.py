@@ -42,11 +42,15 @@ def grant(
     device_uid: str = "",
     pool: str = "",
     gpu_quota: int | None = None,
+    shared: bool = False,
     starts_at: datetime | None = None,
     ends_at: datetime | None = None,
 ) -> list[Allocation]:
-    """Give a team whole nodes, one GPU or MIG instance, or a quota of GPUs in a pool."""
-    _authorise(actor, cluster.pk)
+    """Give a team whole nodes, one GPU or MIG instance, or a quota of GPUs in a pool.
+
+    Hardware is the team's alone unless it is `shared`, and a quota reserves none.
+    """
+    authorise(actor, cluster.pk)
     clusters.lock(cluster.pk)
     starts_at = starts_at or timezone.now()
     if ends_at and ends_at <= starts_at:
@@ -56,10 +60,10 @@ def grant(
     if gpu_quota is not None and not pool:
         raise Invalid("A quota goes with a pool. Nodes and GPUs are allocated whole.")
     if hosts:
-        granted = [Allocation(asset=node) for node in nodes.named(cluster, hosts)]
+        granted = [Allocation(asset=node, shared=shared) for node in nodes.named(cluster, hosts)]
     elif device_uid:
         device = _device(cluster, device_uid)
-        granted = [Allocation(asset=device.asset, device=device)]
+        granted = [Allocation(asset=device.asset, device=device, shared=shared)]
     else:
         granted = [_quota(cluster, pool, gpu_quota)]
     _require_free(granted, team, starts_at, ends_at)
@@ -74,7 +78,7 @@ def grant(
 
 @transaction.atomic
 def end(actor: Actor, allocation: Allocation) -> None:
-    _authorise(actor, allocation.cluster_id)
+    authorise(actor, allocation.cluster_id)
     allocation.refresh_from_db(from_queryset=Allocation.objects.select_for_update())
     now = timezone.now()
     if allocation.has_ended:
@@ -87,7 +91,7 @@ def end(actor: Actor, allocation: Allocation) -> None:
 
 @transaction.atomic
 def move_end(actor: Actor, allocation: Allocation, ends_at: datetime | None) -> None:
-    _authorise(actor, allocation.cluster_id)
+    authorise(actor, allocation.cluster_id)
     clusters.lock(allocation.cluster_id)
     if ends_at and ends_at <= allocation.starts_at:
         raise Invalid("The allocation must end after it starts.")
@@ -106,7 +110,7 @@ def need(actor: Actor) -> Permission:
     return Permission.ADMINISTER if administers else Permission.OPERATE
 
 
-def _authorise(actor: Actor, cluster_id: int) -> None:
+def authorise(actor: Actor, cluster_id: int) -> None:
     if not actor.can(Permission.ADMINISTER, cluster_id):
         actor.require(Permission.OPERATE, cluster_id)
 
@@ -126,8 +130,18 @@ def _require_free(
         rivals = Q(pool=first.pool, team=team)
     else:
         rivals = Q(asset__in=[each.asset_id for each in wanted])
+    if first.shared:
+        rivals &= Q(shared=False) | Q(team=team)
     if taken := Allocation.objects.during(start, end).filter(rivals).exclude(pk=first.pk)[:5]:
-        raise Conflict(*(f"{each.team} already has {each.what} at that time." for each in taken))
+        raise Conflict(*map(_in_the_way, taken))
+
+
+def _in_the_way(rival: Allocation) -> str:
+    start, end = (
+        at and f"{timezone.localtime(at):%Y-%m-%d %H:%M}" for at in (rival.starts_at, rival.ends_at)
+    )
+    term = f"It runs from {start} until {end}" if end else f"It runs from {start}, with no end"
+    return f"{rival.team} already has {rival.what} at that time. {term}."
 
 
 def _device(cluster: Cluster, uid: str) -> Device:

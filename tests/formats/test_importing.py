@@ -63,7 +63,7 @@ def test_a_dry_run_gives_the_real_diff_and_stores_nothing(bring):
 
 
 def test_the_same_output_saved_another_way_is_stored_once(bring):
-    for text in (XML, SAMPLES["fio.json"], SAMPLES["slurm-sacct.txt"]):
+    for text in (XML, SAMPLES["fio.json"], SAMPLES["gpu-burn.log"]):
         bring(text, node="gpu1")
         before = rows()
         (result,) = bring("$ tool\n" + text.replace("\n", "\r\n"), node="gpu1")

@@ -157,6 +157,13 @@ EXPECTED = {
             {"id": "82", "node_names": None},
         ]
     },
+    "k8s-pods.json": {
+        "counts": {"pods": 2},
+        "pods": [
+            {"gpu_count": 8, "reason": "OOMKilled", "ended_at": "2026-03-02T10:30:00Z"},
+            {"namespace": "speech", "phase": "pending", "node": None, "started_at": None},
+        ],
+    },
     "k8s-nodes.json": {
         "nodes": [
             {"state": "not_ready", "drained": True, "gpu_count": 8, "driver_version": "580.95.05"}

@@ -113,3 +113,18 @@ def test_one_that_is_ended_before_it_starts_frees_the_node(world, grant):
     allocations.end(world.operator, coming)
 
     assert grant(world.other_team, hosts="gpu1")
+
+
+def test_teams_share_a_node_only_with_others_that_share(world, grant):
+    grant(world.team, hosts="gpu1", shared=True)
+    grant(world.team, hosts="gpu2", ends_at=in_days(7))
+    gpu = world.node("gpu1").devices.gpus().first()
+    for team, wanted, cause in (
+        (world.other_team, {"hosts": "gpu1"}, "a share of gpu1 .* with no end"),
+        (world.other_team, {"device_uid": gpu.uid}, "a share of gpu1"),
+        (world.team, {"hosts": "gpu1", "shared": True}, "a share of gpu1"),
+        (world.other_team, {"hosts": "gpu2", "shared": True}, "has gpu2 .* until"),
+    ):
+        with pytest.raises(Conflict, match=cause):
+            grant(team, **wanted)
+    assert grant(world.other_team, hosts="gpu1", shared=True)[0].shared

@@ -71,7 +71,7 @@ def test_every_bad_row_is_listed_and_no_good_one_is_kept(world, sheets, filled):
     problems = sheets.problems("\n".join(["Team,Node,End", *rows]))
     assert [problem.split(". ")[0] for problem in problems] == [
         "Row 3, column A (Team): “Nobody” is not a team",
-        "Row 4, column B (Node): Vision already has gpu1 at that time.",
+        "Row 4, column B (Node): Vision already has gpu1 at that time",
         "Row 5, column B (Node): gpu9 is not in this cluster's inventory.",
         "Row 6, column C (End): “3/4/2099” could be 2099-04-03 or 2099-03-04",
     ]
@@ -83,6 +83,14 @@ def test_an_end_can_move_but_not_into_anothers_time(world, sheets, filled):
     ends = Allocation.objects.get(asset__name="gpu1", team=world.team).ends_at
     assert ends == datetime(2099, 1, 1, tzinfo=UTC)
     assert "Speech already has gpu1" in sheets.problems("team,node,until\nVision,gpu1,-\n")[0]
+
+
+def test_a_shared_allocation_goes_in_and_out(sheets, filled):
+    assert len(sheets.changes("team,node,shared\nVision,gpu3,Yes\nSpeech,gpu3,TRUE\n")) == 2
+    assert sheets.export("allocations").count(b",yes") == 2
+    assert sheets.changes(sheets.export("allocations")) == []
+    assert "It is shared." in sheets.problems("team,node,shared\nVision,gpu3,no\n")[0]
+    assert "neither yes nor no" in sheets.problems("team,node,shared\nVision,gpu3,half\n")[0]
 
 
 def test_an_old_export_does_not_give_back_what_has_ended(world, sheets, filled):

@@ -70,7 +70,7 @@ class AllocationSerializer(serializers.ModelSerializer[Allocation]):
         model = Allocation
         fields = [
             *("id", "cluster", "team", "kind", "node", "device", "pool", "gpu_quota"),
-            *("starts_at", "ends_at"),
+            *("shared", "starts_at", "ends_at"),
         ]
 
 
@@ -80,6 +80,7 @@ class NewAllocation(InCluster):
     device = serializers.CharField(default="", source="device_uid")
     pool = serializers.CharField(default="")
     gpu_quota = serializers.IntegerField(default=None)
+    shared = serializers.BooleanField(default=False)
     starts_at = serializers.DateTimeField(default=None)
     ends_at = serializers.DateTimeField(default=None)
 

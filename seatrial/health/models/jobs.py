@@ -52,9 +52,11 @@ class JobQuerySet(models.QuerySet["Job"]):
     def running(self) -> Self:
         return self.current().filter(state=Job.State.RUNNING)
 
+    def with_until(self) -> Self:
+        return self.annotate(last=Coalesce("ended_at", "seen_at"))
+
     def ran_during(self, start: datetime, end: datetime) -> Self:
-        begun = self.filter(started_at__lt=end)
-        return begun.alias(last=Coalesce("ended_at", "seen_at")).filter(last__gte=start)
+        return self.with_until().filter(started_at__lt=end, last__gte=start)
 
 
 class Job(models.Model):

@@ -12,6 +12,10 @@ from seatrial.inventory.connectors.protocol import HostError
 MAX_BYTES = 8 * 1024 * 1024
 
 
+class TooLong(HostError):
+    """Asking for less may work."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     status: int
@@ -73,7 +77,7 @@ def _converse(process: subprocess.Popen[bytes], message: bytes, deadline: float)
                 else:
                     selector.unregister(key.fileobj)
             if sum(map(len, received)) > MAX_BYTES:
-                raise HostError(f"The host sent more than {MAX_BYTES // 2**20} MiB in one reply.")
+                raise TooLong(f"The host sent more than {MAX_BYTES // 2**20} MiB in one reply.")
     return received
 
 

@@ -17,6 +17,7 @@ from seatrial.inventory.formats import (
     ibstat,
     json_text,
     k8s_nodes,
+    k8s_pods,
     kernel_log,
     nccl_tests,
     nvbandwidth,
@@ -64,6 +65,7 @@ KINDS = {
         Kind("dcgm-diag", "DCGM diagnostic", "dcgmi diag -r 2 --json", dcgm_diag),
         Kind("fio", "Storage benchmark", "fio --output-format=json", fio),
         Kind("k8s-nodes", "Kubernetes nodes", "kubectl get nodes -o json", k8s_nodes),
+        Kind("k8s-pods", "Kubernetes pods", "kubectl get pods -A -o json", k8s_pods),
         Kind(
             "redfish",
             "Firmware inventory",
@@ -102,6 +104,9 @@ _NEAR_MISSES = {
     r"^fio-\d|^Run status group": "Run fio with --output-format=json",
     r"^PARTITION ++AVAIL|^NODELIST ++NODES": "Run `scontrol show node` or `sinfo --json` instead",
     r"^NAME ++STATUS ++ROLES|^ *+kind: Node$": "Run `kubectl get nodes -o json` instead",
+    r"^(?:NAMESPACE ++)?NAME ++READY ++STATUS|^ *+kind: Pod$": (
+        "Run `kubectl get pods -A -o json` instead"
+    ),
 }
 
 

@@ -39,10 +39,16 @@ class Job(Reported):
     account: Text | None = None
     partition: Text | None = None
     state: Text | None = None
-    start: Text | None = None  # as printed, in the cluster's local time
+    reason: Text | None = None
+    exit_code: Text | None = None
+    # As printed, which is in the local time of whoever ran sacct.
+    submit: Text | None = None
+    eligible: Text | None = None
+    start: Text | None = None
     end: Text | None = None
     elapsed_s: Size | None = None
     gpu_count: Size | None = None
+    gpus_requested: Size | None = None
     node_count: Size | None = None
     node_names: list[str] | None = None
 
@@ -128,7 +134,7 @@ def _job(job_id: str, record: Record, expand: Callable[[str], list[str]]) -> Job
         gpus = slurm.gpus_in_tres(record["alloctres"]) or 0
     elif "allocgres" in record:
         gpus = slurm.gpus_in_gres(record["allocgres"])
-    state = re.match(r"\w+", record.get("state", ""))
+    state, asked = re.match(r"\w+", record.get("state", "")), record.get("reqtres")
     return Job(
         id=job_id,
         name=record.get("jobname") or None,
@@ -136,10 +142,15 @@ def _job(job_id: str, record: Record, expand: Callable[[str], list[str]]) -> Job
         account=record.get("account") or None,
         partition=record.get("partition") or None,
         state=state[0].lower() if state else None,
+        reason=record.get("reason") or None,
+        exit_code=record.get("exitcode") or None,
+        submit=record.get("submit") or None,
+        eligible=record.get("eligible") or None,
         start=record.get("start") or None,
         end=record.get("end") or None,
         elapsed_s=_elapsed(record),
         gpu_count=gpus,
+        gpus_requested=(slurm.gpus_in_tres(asked) or 0) if asked else None,
         node_count=len(nodes) if node_count is None and nodes is not None else node_count,
         node_names=nodes,
     )

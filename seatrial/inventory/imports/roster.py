@@ -16,7 +16,7 @@ def enrol(
 ) -> dict[str, Asset]:
     """The real node for each name that has one, allowing for letter case and a domain."""
     assets = list(Asset.objects.filter(cluster=cluster))
-    found = _match(names, assets)
+    found = match(names, assets)
     unfit = [name for name, it in found.items() if it.simulated or it.kind != Asset.Kind.NODE]
     new = [name for name in names if name not in found and name in may_add]
     unfit += [name for name in new if not _is_host_name(name)]
@@ -33,7 +33,7 @@ def enrol(
     return found | {node.name: node for node in added}
 
 
-def _match(names: Collection[str], assets: list[Asset]) -> dict[str, Asset]:
+def match(names: Collection[str], assets: list[Asset]) -> dict[str, Asset]:
     exact = {asset.name: asset for asset in assets}
     found = {name: exact.pop(name) for name in names if name in exact}
     alike = defaultdict(list)

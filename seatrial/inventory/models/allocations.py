@@ -25,6 +25,10 @@ class AllocationQuerySet(models.QuerySet["Allocation"]):
     def current(self) -> Self:
         return self.unended().filter(starts_at__lte=timezone.now())
 
+    def dedicated(self) -> Self:
+        """Hardware that one team has to itself."""
+        return self.filter(asset__isnull=False, shared=False)
+
     def owned_by(self, actor: Actor) -> Self:
         return self.unended().filter(actor.owned_teams())
 
@@ -44,6 +48,9 @@ class Allocation(models.Model):
         "Pool", models.PROTECT, null=True, blank=True, related_name="allocations"
     )
     gpu_quota = models.PositiveIntegerField(null=True, blank=True)
+    shared = models.BooleanField(
+        default=False, help_text="Other teams may have a share of the same hardware."
+    )
     source = models.ForeignKey(
         "Source",
         models.SET_NULL,
@@ -84,6 +91,7 @@ class Allocation(models.Model):
 
     @property
     def what(self) -> str:
-        if self.device:
-            return f"{self.device} of {self.asset}"
-        return str(self.asset) if self.asset else f"{self.gpu_quota} GPUs in {self.pool}"
+        if self.asset is None:
+            return f"{self.gpu_quota} GPUs in {self.pool}"
+        hardware = f"{self.device} of {self.asset}" if self.device else str(self.asset)
+        return f"a share of {hardware}" if self.shared else hardware

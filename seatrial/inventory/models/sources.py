@@ -33,6 +33,8 @@ class Source(Leased):
         REDFISH = "redfish"
         INFINIBAND = "infiniband", "InfiniBand"
         NETBOX = "netbox", "NetBox"
+        SLURM_JOBS = "slurm-jobs", "Slurm jobs"
+        PODS = "pods", "Kubernetes pods"
 
     class Status(models.TextChoices):
         OFF = "off"

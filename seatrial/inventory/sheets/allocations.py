@@ -22,6 +22,8 @@ from seatrial.inventory.sheets.teams import HEADINGS as TEAM_HEADINGS
 
 _RELATED = ("team", "asset", "device", "pool")
 _ROUNDING = timedelta(seconds=60)  # spreadsheets drop the seconds
+_SHARING = dict.fromkeys(["yes", "y", "true", "1", "x", "shared"], True)
+_SHARING |= dict.fromkeys(["no", "n", "false", "0", "dedicated", "exclusive"], False)
 
 
 def _export(cluster: Cluster) -> Iterator[tuple[str | int, ...]]:
@@ -37,6 +39,7 @@ def _export(cluster: Cluster) -> Iterator[tuple[str | int, ...]]:
                 timezone.localtime(at).isoformat(timespec="seconds") if at else ""
                 for at in (each.starts_at, each.ends_at)
             ),
+            "yes" if each.shared else "",
         )
 
 
@@ -44,6 +47,7 @@ class _Term(NamedTuple):
     team: Team
     start: datetime | None
     end: datetime | None
+    shared: bool | None
 
 
 class _Subject(NamedTuple):
@@ -76,6 +80,7 @@ def _store(work: Work) -> None:
     for row, term, subject in _read(work):
         if known := _same(existing[term.team, subject], term.start):
             with work.at(row, "ends_at"):
+                _require_same_sharing(known, term)
                 _move_end(work, row, known, term.end)
         else:
             new[term].setdefault(subject, row)
@@ -108,7 +113,7 @@ def _read(work: Work) -> list[tuple[Row, _Term, _Subject]]:
             end = row.read("ends_at", partial(moment, end_of_day=True))
             if start and end and end <= start:
                 raise row.error("ends_at", "is not after the start.")
-            term = _Term(team, start, end)
+            term = _Term(team, start, end, row.read("shared", _is_shared))
             found += [(row, term, subject) for subject in _subjects(row, inventory, pools)]
     return found
 
@@ -135,6 +140,18 @@ def _same(theirs: list[Allocation], start: datetime | None) -> Allocation | None
     return next((each for each in theirs if not each.has_ended), None)
 
 
+def _is_shared(text: str) -> bool:
+    if (shared := _SHARING.get(text.lower())) is None:
+        raise ValueError("is neither yes nor no.")
+    return shared
+
+
+def _require_same_sharing(known: Allocation, term: _Term) -> None:
+    if known.asset and not known.has_ended and term.shared not in (None, known.shared):
+        how = "shared" if known.shared else "dedicated"
+        raise CellError("shared", f"It is {how}. End it, and allocate it again from then.")
+
+
 def _move_end(work: Work, row: Row, known: Allocation, end: datetime | None) -> None:
     if not (end or row.clears("ends_at")) or _alike(end, known.ends_at):
         return
@@ -153,6 +170,7 @@ def _grant(work: Work, term: _Term, subject: _Subject) -> None:
         term.team,
         starts_at=term.start,
         ends_at=term.end,
+        shared=bool(term.shared),
         **subject._asdict(),
     )
     period = f"from {_shown(term.start) or 'now'}" + (
@@ -180,6 +198,7 @@ SHEET = Sheet(
         Column("gpu_quota", "GPU quota", "quota"),
         Column("starts_at", "From", "start, starts, start date, start time, begin, since"),
         Column("ends_at", "Until", "end, ends, end date, end time, to, expires, expiry"),
+        Column("shared", "Shared", "sharing"),
     ),
     ({"team", "node"}, {"team", "device"}, {"team", "pool", "gpu_quota"}),
     _export,

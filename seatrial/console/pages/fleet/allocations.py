@@ -40,6 +40,7 @@ class AllocationTable(Table):
         if (node := record.asset) is None:
             return record.what
         part = f"{record.device} of " if record.device else ""
+        part = f"A share of {part}" if record.shared else part
         return format_html("{}{} {}", part, ui.node_link(node), ui.simulated(node.simulated))
 
 
@@ -59,6 +60,9 @@ class AllocationForm(ClusterForm):
     team = forms.ModelChoiceField(Team.objects.all(), help_text="An administrator adds teams.")
     hosts = hosts_field("Whole nodes", required=False)
     device_uid = forms.CharField(label="Or one GPU or MIG instance, by UUID", required=False)
+    shared = forms.BooleanField(
+        required=False, help_text="Other teams may be given a share of the same nodes or GPU."
+    )
     pool = forms.CharField(label="Or a quota in this pool", required=False)
     gpu_quota = forms.IntegerField(label="GPUs in the quota", required=False, min_value=1)
     starts_at = moment_field(label="From", required=False, help_text="Empty for now.")

@@ -1,0 +1,64 @@
+from datetime import timedelta
+
+from django.utils import timezone
+
+from seatrial.health.jobs import reasons
+from seatrial.health.models import Job
+from tests.rigs.console import eventually
+from tests.rigs.kubernetes import PODS
+
+
+def test_slurms_queue(world, slurm, add, poll):
+    slurm.configure(world.data_dir)
+    poll(add("slurm"))
+    running = slurm.job("gpu1", "sleep 600", "-A", "vision", "-J", "a|b\nc")
+
+    def submit(*options):
+        return slurm.run("sbatch", "--parsable", "-o", "/dev/null", *options, "--wrap=true").strip()
+
+    wide = submit("-N4", "--gres=gpu:h100:2")
+    array = submit("--hold", "--array=1-50", "--gpus=3")
+    submit("--hold")
+    eventually(lambda: "Resources" in slurm.run("squeue", "-h", "-o", "%r"))
+    source = poll(add("slurm-jobs"))
+    # This Slurm keeps no accounting, and its queue is read all the same.
+    assert (source.status, source.summary) == ("partial", "1 job running, 2 waiting, 0 ended")
+    waiting = {job.key: (job.gpus, job.reason) for job in Job.objects.waiting()}
+    assert waiting == {wide: (8, "Resources"), f"{array}_[1-50]": (3, "JobHeldUser")}
+    job = Job.objects.running().get(nodes__name="gpu1")
+    assert (job.key, job.name, job.team, job.gpus) == (running, "a|b\nc", world.team, 1)
+    assert timedelta() <= timezone.now() - job.started_at < timedelta(minutes=5)
+
+    slurm.run("scancel", wide, f"{array}_[1-10]", running)
+    eventually(lambda: not slurm.run("squeue", "-h", "-j", running))
+    poll(source)
+    job.refresh_from_db()
+    assert (job.state, bool(job.ended_at)) == ("cancelled", True)
+    assert Job.objects.get(key=wide).started_at is None
+    assert [job.key for job in Job.objects.waiting()] == [f"{array}_[11-50]"]
+
+
+def test_pods(world, kubernetes, add, poll):
+    kubernetes.configure(world.data_dir)
+    kubernetes.node("gpu1")
+    poll(add("kubernetes", credential="rig"))
+
+    def pod(name, gpus, status, **spec):
+        limits = {"nvidia.com/gpu": str(gpus)} if gpus else {}
+        spec["containers"] = [{"name": "c", "image": "i", "resources": {"limits": limits}}]
+        kubernetes.post(PODS, {"metadata": {"name": name}, "spec": spec})
+        kubernetes.patch(f"{PODS}/{name}/status", {"status": status})
+
+    hour_ago = f"{timezone.now() - timedelta(hours=1):%Y-%m-%dT%H:%M:%SZ}"
+    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    pod("train", 4, {"phase": "Running", "startTime": hour_ago}, nodeName="gpu1")
+    pod("big", 8, {"conditions": [refusal | {"message": "1 Insufficient nvidia.com/gpu."}]})
+    pod("dns", 0, {"phase": "Running"}, nodeName="gpu1")
+    source = poll(add("pods", credential="rig"))
+    assert (source.error, source.summary) == ("", "1 job running, 1 waiting")
+    assert "enough free GPUs" in reasons.meaning(Job.objects.waiting().get().reason)
+
+    kubernetes.delete(f"{PODS}/train")
+    poll(source)
+    gone = Job.objects.get(key="default/train", nodes__name="gpu1")
+    assert (gone.state, round(gone.gpu_hours)) == ("gone", 4)
