@@ -50,10 +50,14 @@ def enter(
         reserving.update(change)
 
 
+def pause(change: Change, why: str, *, note: str = "") -> None:
+    """By the engine."""
+    enter(Actor.system(), change, Change.State.PAUSED, "pause", why, note=note or why)
+
+
 def pause_for(change: Change, why: str) -> None:
-    """By the engine. Why the change is ending, or paused already, still matters."""
-    note = change.note if why in change.note else f"{change.note} {why}".strip()
-    enter(Actor.system(), change, Change.State.PAUSED, "pause", why, note=note)
+    """For one more reason: why the change is ending, or paused already, still matters."""
+    pause(change, why, note=change.note if why in change.note else f"{change.note} {why}".strip())
 
 
 def record(actor: Actor, change: Change, action: str, summary: str) -> None:

@@ -5,14 +5,15 @@ in it, is told to start; and the intent is committed before it is told.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.utils import timezone
 
 from seatrial.changes.models import Step
 from seatrial.changes.visits import GiveUp, Visit
-from seatrial.core import streams
+from seatrial.core import streams, workers
 from seatrial.core.leases import Wait
 from seatrial.inventory.connectors.protocol import Command, HostError, Journal, Start, StepStatus
 
@@ -23,12 +24,19 @@ GRACE = timedelta(minutes=2)
 # A look at the host that is older than this no longer says that a step may start.
 FRESH_FOR = timedelta(seconds=30)
 MAX_LOG_BYTES = 4 * 1024 * 1024
+# How long a host may keep its answer back until a live step prints something.
+LISTEN_S = 1
 _TO_THE_END = 2**61
+
+
+class _Running(Wait):
+    """All is well, and there is more to come."""
 
 
 @dataclass
 class StepRunner:
     visit: Visit
+    # A new one need not have been saved: it is, before the host can have it.
     step: Step
     command: Command
     # Called just before the step is sent. It may raise `Wait` or `GiveUp`.
@@ -37,6 +45,9 @@ class StepRunner:
     # step. The second returns the lines that belong in the log.
     on_send: Callable[[bool], None] = lambda sent: None
     on_lines: Callable[[list[str]], list[str]] = lambda lines: lines
+    # Whether to take each line as it is printed, for as long as the worker has a thread to spare.
+    live: bool = False
+    _unsaved: set[str] = field(default_factory=set, init=False)
 
     def run(self) -> None:
         """Returns once the step has ended; until then, raises `Wait`."""
@@ -48,6 +59,8 @@ class StepRunner:
             unsent = self.step.status == Status.WAITING
             self._end(Status.NOT_STARTED if unsent else Status.LOST, str(error))
         except Wait as wait:
+            if self._unsaved:
+                self._save()
             if self.step.status != Status.WAITING or self._keep_waiting():
                 raise
             self._end(Status.NOT_STARTED, wait.reason)
@@ -57,7 +70,24 @@ class StepRunner:
         if self._never_arrived(journal):
             self._send(journal)
             journal = self._follow()
-        self._take(journal)
+        while True:
+            try:
+                # The last lines and the end share a commit.
+                with self.visit.lease.commit() if self._is_over(journal) else nullcontext():
+                    return self._take(journal)
+            except _Running as running:
+                if not (self.live and workers.has_room()):
+                    raise
+                if self.visit.lease.row.activity != running.reason:
+                    raise Wait(running.reason, 0) from None  # only to show what it is doing
+            if not journal.text:
+                self.visit.lease.renew()
+            journal = self._follow(LISTEN_S)
+
+    def _is_over(self, journal: Journal) -> bool:
+        if self.command.kind == "reboot":
+            return not journal.more and journal.boot_id != self.step.boot_id
+        return not journal.more and journal.status == StepStatus.EXITED
 
     def _keep_waiting(self) -> bool:
         """Patience runs from the first obstacle: a console that was down has not been waiting."""
@@ -66,10 +96,10 @@ class StepRunner:
             return True
         return timezone.now() <= self.step.blocked_at + self.visit.patience
 
-    def _follow(self) -> Journal:
-        row = self.visit.lease.row
+    def _follow(self, wait_s: float = 0) -> Journal:
+        step, row = self.step, self.visit.lease.row
         try:
-            return self.visit.host.follow(self.step.key.hex, self.step.offset, row.generation)
+            return self.visit.host.follow(step.key.hex, step.offset, row.generation, wait_s)
         except HostError as error:
             if self.step.status == Status.WAITING:
                 self.visit.wait_for_contact(error)
@@ -120,7 +150,7 @@ class StepRunner:
         if answer.result != "started":
             self._unsend()
             raise Wait(f"The host refused “{step}”: {answer.detail}")
-        self._save(status=Status.RUNNING)
+        self._set(status=Status.RUNNING)
 
     def _unsend(self) -> None:
         with self.visit.lease.commit():
@@ -131,7 +161,7 @@ class StepRunner:
         step = self.step
         same_journal = journal.epoch == step.epoch and journal.status != StepStatus.ABSENT
         if step.status == Status.SENT and same_journal:
-            self._save(status=Status.RUNNING)
+            self._set(status=Status.RUNNING)
         if same_journal and step.offset < _TO_THE_END:
             self._read(journal)
             if journal.more:
@@ -150,7 +180,7 @@ class StepRunner:
             if self._overdue:
                 raise GiveUp("It is past its time limit, and the host cannot end it.")
             young = step.sent_at and timezone.now() - step.sent_at < timedelta(seconds=30)
-            raise Wait(f"Running “{step}”", 0.4 if young or self.command.check else 2)
+            raise _Running(f"Running “{step}”", 0.4 if young or self.command.check else 2)
         elif journal.timed_out:
             self._end(Status.TIMED_OUT, f"It was stopped after {self.command.timeout_s} s.")
         elif journal.exit_code == 0:
@@ -184,11 +214,17 @@ class StepRunner:
             if detail:
                 self.visit.say(f"{self.step}: {status.label.lower()}. {detail}")
 
+    def _set(self, **values: object) -> None:
+        """For the next commit. Only for what the host would tell the next worker anyway."""
+        for name, value in values.items():
+            setattr(self.step, name, value)
+        self._unsaved |= values.keys()
+
     def _save(self, **values: object) -> None:
+        self._set(**values)
         with self.visit.lease.commit():
-            for name, value in values.items():
-                setattr(self.step, name, value)
-            self.step.save(update_fields=list(values))
+            self.step.save(update_fields=self._unsaved if self.step.pk else None)
+        self._unsaved = set()
 
 
 def last_line(lines: list[str]) -> str:

@@ -22,6 +22,11 @@ def advance_change(pk: int) -> None:
     rollout.advance(pk)
 
 
+@shared_task(name=phases.SIGNAL_TASK)
+def hear_from_target(pk: int) -> None:
+    rollout.hear_from(pk)
+
+
 @shared_task(name=Target.task)
 def work_on_target(pk: int) -> None:
     phases.work_on_target(pk)

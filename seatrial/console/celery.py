@@ -1,6 +1,7 @@
 """The Celery app: on Redis when there is one, else on a queue inside this process."""
 
 import os
+from typing import Any
 
 from celery import Celery, signals
 from django.db import connections
@@ -36,3 +37,17 @@ def drop_broken_connections(**_: object) -> None:
     for connection in connections.all(initialized_only=True):
         if connection.errors_occurred:
             connection.close()
+
+
+@signals.worker_init.connect
+def begin_work(sender: Any, **_: object) -> None:
+    from seatrial.core import workers  # its models cannot be imported before Django is set up
+
+    workers.begin(sender.concurrency)
+
+
+@signals.worker_shutdown.connect
+def end_work(**_: object) -> None:
+    from seatrial.core import workers
+
+    workers.end()

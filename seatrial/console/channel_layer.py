@@ -1,7 +1,13 @@
+"""Channel layers that a worker's threads can send to, without an event loop for each message."""
+
 import asyncio
 from typing import Any
 
 from channels.layers import InMemoryChannelLayer
+from channels_redis.pubsub import RedisPubSubChannelLayer
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 
 class LoopChannelLayer(InMemoryChannelLayer):
@@ -13,6 +19,20 @@ class LoopChannelLayer(InMemoryChannelLayer):
         self._loop = asyncio.get_running_loop()
         await super().group_add(group, channel)
 
-    async def group_send(self, group: str, message: dict[str, Any]) -> None:
+    def tell(self, group: str, message: dict[str, Any]) -> None:
         if self._loop and not self._loop.is_closed() and group in self.groups:
-            asyncio.run_coroutine_threadsafe(super().group_send(group, message), self._loop)
+            asyncio.run_coroutine_threadsafe(self.group_send(group, message), self._loop)
+
+
+class RedisChannelLayer(RedisPubSubChannelLayer):  # type: ignore[misc]
+    """Through `async_to_sync`, each message would open a connection of its own."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(hosts=[url])
+        # Once more, for a connection from before a restart. Readers poll, so no more than that.
+        self._sender = Redis.from_url(
+            url, retry=Retry(NoBackoff(), 1), socket_timeout=2, socket_connect_timeout=2
+        )
+
+    def tell(self, group: str, message: dict[str, Any]) -> None:
+        self._sender.publish(f"asgi__group__{group}", self.serialize(message))

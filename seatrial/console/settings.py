@@ -125,12 +125,15 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = os.environ.get("REDIS_URL")
 CHANNEL_LAYERS = {
     "default": {
-        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
-        "CONFIG": {"hosts": [REDIS_URL]},
+        "BACKEND": "seatrial.console.channel_layer.RedisChannelLayer",
+        "CONFIG": {"url": REDIS_URL},
     }
     if REDIS_URL
     else {"BACKEND": "seatrial.console.channel_layer.LoopChannelLayer"}
 }
+
+# How long the work of a worker that has died or frozen waits for another.
+LEASE_SECONDS = state.whole_number("SEATRIAL_LEASE_SECONDS", 120, least=2)
 
 AUTH_USER_MODEL = "core.User"
 AUTH_PASSWORD_VALIDATORS = [

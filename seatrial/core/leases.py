@@ -5,16 +5,19 @@ changes nothing: `sweep` finds what is due, and `work` lets one worker at a time
 """
 
 import logging
+import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import partial
+from functools import partial, reduce
 from itertools import compress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from celery import current_app
 from django.apps import apps
+from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Greatest
@@ -24,9 +27,11 @@ from seatrial.core.models import Leased
 
 logger = logging.getLogger(__name__)
 
-# Longer than any one call to a host. Every commit renews it.
-LEASE = timedelta(seconds=120)
-NUDGE_PRESUMED_LOST = timedelta(seconds=20)
+# How long a dead worker's rows wait. Every commit renews it, and so does `keep_alive`.
+LEASE = timedelta(seconds=settings.LEASE_SECONDS)
+# Longer than any one call to a host. A turn that commits nothing for this long has hung.
+LONGEST_SILENCE = timedelta(seconds=120)
+NUDGE_PRESUMED_LOST = min(LEASE, timedelta(seconds=20))
 CLOCK_SLACK = timedelta(milliseconds=50)
 
 Row = TypeVar("Row", bound=Leased)
@@ -45,9 +50,10 @@ class LeaseLost(Exception):
     """Another worker has the row now, so this one's results no longer count."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Lease(Generic[Row]):
     row: Row
+    renewed_at: datetime = field(default_factory=timezone.now, init=False)
     _committing: bool = field(default=False, init=False)
 
     @contextmanager
@@ -76,7 +82,8 @@ class Lease(Generic[Row]):
         """Raises `LeaseLost` if it is too late. In a transaction, locks the row until the end."""
         # In SQL, since every commit begins here and the ORM takes ten times as long to say it.
         table = connection.ops.quote_name(self.row._meta.db_table)
-        until = connection.ops.adapt_datetimefield_value(timezone.now() + LEASE)
+        self.renewed_at = timezone.now()
+        until = connection.ops.adapt_datetimefield_value(self.renewed_at + LEASE)
         with connection.cursor() as cursor:
             cursor.execute(
                 f"UPDATE {table} SET leased_until = %s WHERE id = %s AND generation = %s",
@@ -84,6 +91,10 @@ class Lease(Generic[Row]):
             )
             if not cursor.rowcount:
                 raise LeaseLost
+
+
+# The turns that this process is taking.
+_held: set[Lease[Any]] = set()
 
 
 def idle() -> dict[str, object]:
@@ -106,6 +117,7 @@ def work(
     """Take one turn on a row, if it is due and free. A turn calls `finish` or raises `Wait`."""
     if (lease := _claim(rows, pk)) is None:
         return
+    _held.add(lease)
     try:
         try:
             turn(lease)
@@ -120,6 +132,27 @@ def work(
         except LeaseLost:
             pass
         raise
+    finally:
+        _held.discard(lease)
+
+
+def keep_alive() -> None:
+    """Renew the leases of this process's turns, so that a lease may be shorter than a host call.
+
+    Else two workers could take a slow host from each other for ever.
+    """
+    now, ours = timezone.now(), defaultdict(list)
+    for lease in _held.copy():
+        if LEASE / 4 < now - lease.renewed_at < LONGEST_SILENCE:
+            ours[type(lease.row)].append(Q(pk=lease.row.pk, generation=lease.row.generation))
+    for model, each in ours.items():
+        leased = model._default_manager.filter(
+            reduce(operator.or_, each), leased_until__isnull=False
+        )
+        with transaction.atomic():
+            # A row that is locked is in a commit, and waiting for it would let the others lapse.
+            free = leased.select_for_update(no_key=True, skip_locked=True)
+            leased.filter(pk__in=free.values("pk")).update(leased_until=now + LEASE)
 
 
 def wake(rows: QuerySet[Row]) -> None:

@@ -2,9 +2,8 @@
 
 import logging
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, cast
 
-from asgiref.sync import async_to_sync
 from channels.layers import get_channel_layer
 from django.db import connection, transaction
 from django.utils import timezone
@@ -24,6 +23,16 @@ _APPEND = """
     INSERT INTO core_streamentry (stream_id, sequence, at, kind, data)
     SELECT id, head, %s, %s, %s FROM core_stream WHERE "key" = %s
 """
+_BOTH = f"""
+    WITH stream AS ({_ADVANCE} RETURNING id, head)
+    INSERT INTO core_streamentry (stream_id, sequence, at, kind, data)
+    SELECT id, head, %s, %s, %s FROM stream
+"""
+
+
+class Layer(Protocol):
+    def tell(self, group: str, message: dict[str, Any]) -> None:
+        """`group_send`, from a thread that has no event loop."""
 
 
 @transaction.atomic(savepoint=False)
@@ -33,8 +42,11 @@ def publish(key: str, kind: str, data: dict[str, Any]) -> None:
     at = connection.ops.adapt_datetimefield_value(timezone.now())
     document = StreamEntry._meta.get_field("data").get_db_prep_save(data, connection)
     with connection.cursor() as cursor:
-        cursor.execute(_ADVANCE, [key])
-        cursor.execute(_APPEND, [at, kind, document, key])
+        if connection.vendor == "postgresql":
+            cursor.execute(_BOTH, [key, at, kind, document])
+        else:
+            cursor.execute(_ADVANCE, [key])
+            cursor.execute(_APPEND, [at, kind, document, key])
     transaction.on_commit(partial(_nudge, key))
 
 
@@ -46,15 +58,15 @@ def read(key: str, cursor: int) -> list[dict[str, Any]]:
     """The next batch of entries after the cursor."""
     entries = StreamEntry.objects.filter(stream__key=key, sequence__gt=cursor).order_by("sequence")
     return [
-        {"sequence": each.sequence, "at": each.at.isoformat(), "kind": each.kind, "data": each.data}
-        for each in entries[:BATCH]
+        {"sequence": sequence, "at": at.isoformat(), "kind": kind, "data": data}
+        for sequence, at, kind, data in entries.values_list("sequence", "at", "kind", "data")[
+            :BATCH
+        ]
     ]
 
 
 def _nudge(key: str) -> None:
-    layer = get_channel_layer()
-    assert layer is not None
     try:
-        async_to_sync(layer.group_send)(key, {"type": "stream.grew"})
+        cast(Layer, get_channel_layer()).tell(key, {"type": "stream.grew"})
     except Exception as error:
         logger.warning("Readers of %s were not nudged, and will poll: %s", key, error)

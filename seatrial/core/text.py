@@ -13,7 +13,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("", _COLOUR_CODES.sub("", text))
+    return text if text.isprintable() else _UNPRINTABLE.sub("", _COLOUR_CODES.sub("", text))
 
 
 def decode(content: bytes, *, max_bytes: int) -> str:

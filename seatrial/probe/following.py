@@ -4,15 +4,28 @@ from __future__ import annotations
 
 import codecs
 import os
+import time
 from pathlib import Path
 from typing import Any
 
 from seatrial.probe import journal, system
 
 MAX_BYTES = 256 * 1024
+LOOK_EVERY_S = 0.03
 
 
-def follow(state: Path, step_id: str, offset: int, generation: int) -> dict[str, Any]:
+def follow(
+    state: Path, step_id: str, offset: int, generation: int, wait_s: float = 0
+) -> dict[str, Any]:
+    deadline = time.monotonic() + wait_s
+    while True:
+        seen = _look(state, step_id, offset, generation)
+        if seen["status"] != "running" or seen["text"] or time.monotonic() >= deadline:
+            return seen
+        time.sleep(LOOK_EVERY_S)
+
+
+def _look(state: Path, step_id: str, offset: int, generation: int) -> dict[str, Any]:
     with journal.locked(state) as book:
         book.fence(generation)
         step, epoch = book.step(step_id), book.epoch

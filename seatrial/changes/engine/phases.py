@@ -34,6 +34,7 @@ class Report(NamedTuple):
 
 OK = Report(Signal.OK)
 STOPPING = "The change is stopping"
+SIGNAL_TASK = "seatrial.hear_from_target"
 
 
 def work_on_target(pk: int) -> None:
@@ -54,7 +55,7 @@ def _turn(lease: Lease[Target]) -> None:
     signal, note = PHASES[Phase(target.unit.phase)](visit, target)
     with lease.commit():
         lease.finish(signal=signal, note=note, after=target.after)
-        leases.nudge(Change.task, target.change_id)
+        leases.nudge(SIGNAL_TASK, target.pk)
 
 
 def _drain(visit: Visit, target: Target) -> Report:

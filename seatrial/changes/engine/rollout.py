@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from seatrial.changes import approval, planning, preflight, staging, states, windows
@@ -29,6 +29,13 @@ def sweep() -> None:
     """Windows open, deadlines pass and holds go without anyone sending a message."""
     for pk in Change.objects.live().values_list("pk", flat=True):
         leases.nudge(Change.task, pk)
+
+
+def hear_from(target_pk: int) -> None:
+    """A pass takes every signal that it finds, so most of a large wave's need none of their own."""
+    signalled = Target.objects.filter(pk=target_pk).exclude(signal="")
+    if change_pk := signalled.values_list("change", flat=True).first():
+        advance(change_pk)
 
 
 @transaction.atomic
@@ -58,7 +65,9 @@ def _in_flight(change: Change) -> QuerySet[Unit]:
 def _settle(change: Change) -> None:
     """Move each unit that has finished its phase, or that nobody has decided about."""
     members: dict[Unit, list[Target]] = defaultdict(list)
-    for target in change.targets.exclude(unit__phase__in=AT_REST).select_related("unit", "asset"):
+    signalled = Q(unit__in=change.targets.exclude(signal="").values("unit"))
+    stirring = change.targets.filter(signalled | Q(unit__phase__in=UNANSWERED))
+    for target in stirring.exclude(unit__phase__in=AT_REST).select_related("unit", "asset"):
         members[target.unit].append(target)
     for unit, targets in members.items():
         unit.change = change
@@ -69,7 +78,7 @@ def _settle(change: Change) -> None:
     for unit, targets in members.items():
         if unit.phase in UNANSWERED and (why := _why_stop_asking(change, unit)):
             units.move(unit, UNANSWERED[Phase(unit.phase)], why, targets)
-    awaited = {unit.wave_id for unit in members if unit.phase == Phase.AWAITING}
+    awaited = change.units.filter(phase=Phase.AWAITING).values("wave")
     for wave in change.waves.filter(pk__in=awaited):
         waves.review(change, wave)
 
@@ -100,9 +109,10 @@ def _go_on(change: Change) -> str:
             if change.state == State.PAUSED:
                 _stop_admitting(wave)
                 return ""
-            if undecided := [unit for unit in unfinished if unit.phase in UNANSWERED]:
-                return f"A person must decide about {undecided[0]}"
-            if all(unit.phase != Phase.PENDING for unit in unfinished):
+            if not unfinished.isdisjoint(UNANSWERED):
+                undecided = wave.units.filter(phase__in=UNANSWERED).first()
+                return f"A person must decide about {undecided}"
+            if Phase.PENDING not in unfinished:
                 return ""
             if reason := _why_no_start(change):
                 _stop_admitting(wave)
@@ -119,20 +129,20 @@ def _go_on(change: Change) -> str:
     return ""
 
 
-def _unfinished(change: Change, wave: Wave) -> list[Unit]:
-    """The units that the wave still waits for. With none, its verdict closes it."""
-    if unfinished := list(wave.units.exclude(phase=Phase.DONE)):
+def _unfinished(change: Change, wave: Wave) -> set[str]:
+    """The phases of the units that the wave still waits for. With none, its verdict closes it."""
+    if unfinished := waves.phases(wave) - {Phase.DONE}:
         return unfinished
     if wave.state != Wave.State.SOAKING and (stand_in := _judge(change, wave)):
-        return [stand_in]
+        return {stand_in.phase}
     if wave.state in (Wave.State.FAILED, Wave.State.UNDECIDED) or soaking.goes_on(change, wave):
-        return []
+        return set()
     passed = wave.units.filter(result=Result.PASSED).exists()
     wave.state = waves.closing_state(wave) if passed else Wave.State.EMPTY
     wave.ended_at = timezone.now()
     wave.save()
     composing.tell_of_returns(change)
-    return []
+    return set()
 
 
 def _judge(change: Change, wave: Wave) -> Unit | None:
@@ -160,7 +170,7 @@ def _pause_if_fruitless(change: Change, wave: Wave) -> None:
             f"{len(taken)} units of “{wave}” were taken out of service and then skipped. "
             f"{last}: {last.note} Resume to try more."
         )
-        states.enter(Actor.system(), change, State.PAUSED, "pause", note, note=note)
+        states.pause(change, note)
 
 
 def _stop_admitting(wave: Wave) -> None:
@@ -186,7 +196,7 @@ def _why_no_start(change: Change) -> str | None:
     if not why or timezone.now() <= windows.last_start(change.submitted):
         return why  # it goes on by itself in its next window
     if change.state == State.RUNNING:
-        states.enter(system, change, State.PAUSED, "pause", why, note=f"{why}.")
+        states.pause(change, why, note=f"{why}.")
     else:
         note = f"It never started. {why}. Give it a new window, and submit it again."
         planning.return_to_draft(system, change, "expire", "Missed its window", note)

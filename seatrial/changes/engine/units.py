@@ -42,7 +42,7 @@ def move(unit: Unit, signal: Signal, note: str = "", targets: Sequence[Target] =
     unit.turn += 1
     unit.since = timezone.now()
     unit.deadline = _deadline(unit)
-    unit.save()
+    unit.save(update_fields=["phase", "result", "note", "reverted", "turn", "since", "deadline"])
 
     if was in AT_REST and phase not in AT_REST:
         _take(unit, targets)

@@ -16,7 +16,6 @@ from seatrial.changes.models import Change, Measurement, Unit, Wave, WaveVerdict
 from seatrial.changes.models.runs import Outcome
 from seatrial.changes.transitions import Phase, Result, Signal
 from seatrial.changes.verification import company, judge, stored
-from seatrial.core.actors import Actor
 
 _ON_THE_WAY = {
     *(Phase.RECORDING, Phase.BASELINING, Phase.APPLYING, Phase.CONFIRMING, Phase.VERIFYING)
@@ -24,15 +23,17 @@ _ON_THE_WAY = {
 _ARRIVED = {Phase.AWAITING, Phase.RESTORING, Phase.DONE}
 
 
+def phases(wave: Wave) -> set[str]:
+    return set(wave.units.order_by().values_list("phase", flat=True).distinct())
+
+
 def review(change: Change, wave: Wave) -> None:
     """Judge the wave if all its units have arrived, and let go of those that need not wait."""
-    phases = set(wave.units.values_list("phase", flat=True))
-    awaiting = list(wave.units.filter(phase=Phase.AWAITING)) if Phase.AWAITING in phases else []
-    verdict = None
-    if phases <= _ARRIVED and not change.ending:
+    present, awaiting, verdict = phases(wave), wave.units.filter(phase=Phase.AWAITING), None
+    if present <= _ARRIVED and not change.ending:
         verdict = _judge(wave)
-    elif not change.ending and phases <= _ARRIVED | _ON_THE_WAY:
-        awaiting = [unit for unit in awaiting if unit.deadline and unit.deadline < timezone.now()]
+    elif not change.ending and present <= _ARRIVED | _ON_THE_WAY:
+        awaiting = awaiting.filter(deadline__lt=timezone.now())
     failed = verdict is not None and verdict.outcome == Outcome.FAIL
     if verdict and failed:
         units.halt(change, wave.pk, f"{wave} failed as a whole. {verdict}")
@@ -41,7 +42,7 @@ def review(change: Change, wave: Wave) -> None:
         wave.state = Wave.State.UNDECIDED
         wave.save(update_fields=["state"])
         ask(change, wave)
-    for unit in awaiting:
+    for unit in awaiting if Phase.AWAITING in present else []:
         unit.change = change
         units.move(unit, *((Signal.FAILED, "Its wave failed") if failed else (Signal.OK, "")))
 
@@ -51,7 +52,7 @@ def ask(change: Change, wave: Wave) -> None:
         f"{wave} is inconclusive as a whole. {wave.verdict} "
         "Resume to accept that on the record, or roll back."
     )
-    states.enter(Actor.system(), change, Change.State.PAUSED, "pause", note, note=note)
+    states.pause(change, note)
 
 
 def closing_state(wave: Wave) -> Wave.State:

@@ -67,14 +67,11 @@ def run_checks(visit: Visit, measurement: Measurement) -> None:
         if step is None:
             if visit.called_off:
                 return
-            with visit.lease.commit():
-                step = Step.objects.create(
-                    measurement=measurement, position=position, name=check.heading[:100]
-                )
+            step = Step(measurement=measurement, position=position, name=check.heading[:100])
         label = f"{run}/{measurement.stage}/{measurement.round}/{check.key}"
         command = requests.command(run.suite, check, node, label)
         on_lines = partial(intake.take, measurement, check)
-        StepRunner(visit, step, command, partial(_gate, visit), on_lines=on_lines).run()
+        StepRunner(visit, step, command, partial(_gate, visit), on_lines=on_lines, live=True).run()
 
 
 def _gate(visit: Visit) -> None:

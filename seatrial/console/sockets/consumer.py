@@ -2,15 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
-from channels.db import database_sync_to_async
+from asgiref.sync import sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
 from django.contrib.auth import get_user
+from django.db import Error, connection
 from django.http import HttpRequest
 
 from seatrial.console.sockets.access import may_read
@@ -24,6 +26,21 @@ POLL_SECONDS = 3.0
 BATCH_SECONDS = 0.05
 RIGHTS_WITHDRAWN = 4403
 
+Answer = TypeVar("Answer")
+
+
+async def _ask(question: Callable[..., Answer], *arguments: object) -> Answer:
+    """On the connection that the sockets share. `database_sync_to_async` would reconnect."""
+
+    def ask() -> Answer:
+        try:
+            return question(*arguments)
+        except Error:
+            connection.close()
+            raise
+
+    return await sync_to_async(ask)()
+
 
 class StreamConsumer(AsyncJsonWebsocketConsumer):
     pump: asyncio.Task[None] | None = None
@@ -31,7 +48,7 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
     async def connect(self) -> None:
         self.key: str = self.scope["url_route"]["kwargs"]["key"]
         cursor = parse_qs(self.scope["query_string"].decode("latin-1")).get("cursor", ["0"])[0]
-        if not (is_number(cursor, max_digits=18) and await self.allowed()):
+        if not (is_number(cursor, max_digits=18) and await _ask(self.allowed)):
             await self.close()
             return
         self.grew = asyncio.Event()
@@ -59,12 +76,12 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
         try:
             while True:
                 if time.monotonic() - checked >= POLL_SECONDS:
-                    if not await self.allowed():
+                    if not await _ask(self.allowed):
                         code = RIGHTS_WITHDRAWN
                         return
                     checked = time.monotonic()
                 self.grew.clear()
-                if entries := await database_sync_to_async(streams.read)(self.key, cursor):
+                if entries := await _ask(streams.read, self.key, cursor):
                     await self.send_json({"entries": entries})
                     cursor = entries[-1]["sequence"]
                 if len(entries) < streams.BATCH:
@@ -76,7 +93,6 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
             if not (self.pump and self.pump.cancelling()):
                 await self.close(code)
 
-    @database_sync_to_async
     def allowed(self) -> bool:
         actor = self.actor()
         return actor is not None and may_read(actor, self.key)

@@ -54,9 +54,9 @@ class ProbedHost:
         arguments = {"request": request.model_dump(), "benchmark_python": self.benchmark_python}
         return self._ask(_Reply[Started], "start", STEP_S, **arguments)
 
-    def follow(self, step_id: str, offset: int, generation: int) -> Journal:
+    def follow(self, step_id: str, offset: int, generation: int, wait_s: float = 0) -> Journal:
         arguments = {"step_id": step_id, "offset": offset, "generation": generation}
-        return self._ask(_Reply[Journal], "follow", STEP_S, **arguments)
+        return self._ask(_Reply[Journal], "follow", STEP_S, wait_s=wait_s, **arguments)
 
     def _ask(
         self, shape: type[_Reply[Answer]], verb: str, limit_s: int, /, **arguments: object

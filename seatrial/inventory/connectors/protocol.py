@@ -129,5 +129,8 @@ class Host(Protocol):
     def start(self, request: Start) -> Started:
         """Claim the ID durably, then run the step detached. The same ID again does nothing."""
 
-    def follow(self, step_id: str, offset: int, generation: int) -> Journal:
-        """Read a step's journal. From now on the host refuses starts from older generations."""
+    def follow(self, step_id: str, offset: int, generation: int, wait_s: float = 0) -> Journal:
+        """Read a step's journal. From now on the host refuses starts from older generations.
+
+        If the step is running and has printed nothing new, the answer waits for up to `wait_s`.
+        """

@@ -110,12 +110,12 @@ class SimulatedHost:
             )
             return Started(result="started")
 
-    def follow(self, step_id: str, offset: int, generation: int) -> Journal:
+    def follow(self, step_id: str, offset: int, generation: int, wait_s: float = 0) -> Journal:
         with self._reach() as state:
             state.generation = max(state.generation, generation)
             step, now = state.step(step_id), time.time()
             lines = [line for at, line in step.lines if at <= now] if step else []
-            return Journal(
+            journal = Journal(
                 status=step.status if step else StepStatus.ABSENT,
                 boot_id=state.machine.boot_id,
                 epoch=state.machine.epoch,
@@ -123,6 +123,11 @@ class SimulatedHost:
                 offset=max(offset, len(lines)),
                 exit_code=step.exit_code if step and step.status == StepStatus.EXITED else None,
             )
+        if not (wait_s and step and step.status == StepStatus.RUNNING) or journal.text:
+            return journal
+        news_at = next((at for at, _ in step.lines if at > now), step.ends_at)
+        time.sleep(max(0, min(wait_s, news_at - time.time())))
+        return self.follow(step_id, offset, generation)
 
     @contextmanager
     def _reach(self) -> Iterator[State]:

@@ -3,6 +3,7 @@
 import random
 import time
 import uuid
+from functools import cache
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field
@@ -208,12 +209,7 @@ class Machine(BaseModel):
             vgpu=False,
             power_limit_w=self.model.power_limit_w,
             nvlinks=[
-                NvLink(link=link, active=False)
-                if link in gpu.links_down
-                else NvLink(
-                    link=link, active=True, peer_kind="switch", peer=f"0000:0{5 + link % 4}:00.0"
-                )
-                for link in range(self.model.nvlinks)
+                _nvlink(link, link not in gpu.links_down) for link in range(self.model.nvlinks)
             ],
         )
 
@@ -236,3 +232,10 @@ class Machine(BaseModel):
             firmware_version=self.nic_firmware,
             ports=[port],
         )
+
+
+@cache
+def _nvlink(link: int, active: bool) -> NvLink:
+    if not active:
+        return NvLink(link=link, active=False)
+    return NvLink(link=link, active=True, peer_kind="switch", peer=f"0000:0{5 + link % 4}:00.0")

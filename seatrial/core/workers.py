@@ -1,0 +1,59 @@
+"""What a worker's process does for the turns that its threads take."""
+
+import logging
+import threading
+
+from celery.worker import state
+from django.db import DatabaseError, InterfaceError, connection
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+
+from seatrial.core import leases
+
+logger = logging.getLogger(__name__)
+
+# Of its threads. The rest stay free for whatever comes next.
+_MAY_LINGER = 0.8
+
+_threads = 0
+_stopped = threading.Event()
+
+
+def begin(threads: int) -> None:
+    global _threads
+    _threads = threads
+    _stopped.clear()
+    connection_created.connect(_limit_silence)
+    threading.Thread(target=_keep_leases, name="leases", daemon=True).start()
+
+
+def end() -> None:
+    global _threads
+    _threads = 0
+    _stopped.set()
+    connection_created.disconnect(_limit_silence)
+
+
+def has_room() -> bool:
+    """Whether a turn may stay and wait for a host. Never while other work waits for a thread."""
+    return state.should_stop is None and len(state.reserved_requests) < _threads * _MAY_LINGER
+
+
+def _keep_leases() -> None:
+    while not _stopped.wait(leases.LEASE.total_seconds() / 4):
+        try:
+            leases.keep_alive()
+        except (DatabaseError, InterfaceError) as error:
+            logger.warning("Could not renew this worker's leases: %s", error)
+            connection.close()
+    connection.close()
+
+
+def _limit_silence(connection: BaseDatabaseWrapper, **_: object) -> None:
+    """A worker that freezes in a transaction must lose its locks, as it loses its leases."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            limit = f"{leases.LEASE.total_seconds():.0f}s"
+            cursor.execute(
+                "SELECT set_config('idle_in_transaction_session_timeout', %s, false)", [limit]
+            )
