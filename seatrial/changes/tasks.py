@@ -1,13 +1,14 @@
 from celery import shared_task
 
 from seatrial.changes import rehearsals
-from seatrial.changes.engine import phases, rollout, soaking
+from seatrial.changes.engine import phases, rereading, rollout, soaking
 from seatrial.changes.models import (
     Change,
     CrossCheck,
     Notice,
     Participant,
     RehearsedNode,
+    Reread,
     Soak,
     Target,
     Trial,
@@ -60,3 +61,8 @@ def watch_soak(pk: int) -> None:
 @shared_task(name=RehearsedNode.task)
 def rehearse_node(pk: int) -> None:
     rehearsals.rehearse_node(pk)
+
+
+@shared_task(name=Reread.task)
+def reread_node(pk: int) -> None:
+    rereading.reread_node(pk)

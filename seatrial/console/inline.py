@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from seatrial.changes import rehearsals
-from seatrial.changes.engine import phases, rollout, soaking
+from seatrial.changes.engine import phases, rereading, rollout, soaking
 from seatrial.changes.models import (
     Change,
     CrossCheck,
     Notice,
     Participant,
     RehearsedNode,
+    Reread,
     Soak,
     Target,
     Trial,
@@ -24,6 +25,7 @@ from seatrial.inventory.models import DiscoveryHost, Reconciler
 from seatrial.inventory.scheduling import reconciler
 
 _TURNS: dict[type[Leased], Callable[[int], None]] = {
+    Reread: rereading.reread_node,
     DiscoveryHost: discovery.read_host,
     Reconciler: reconciler.reconcile,
     Notice: outbox.send,

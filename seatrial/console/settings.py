@@ -14,7 +14,8 @@ django_stubs_ext.monkeypatch()
 
 PACKAGE_DIR = Path(__file__).resolve().parent.parent
 DATA_DIR = state.data_dir()
-DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+if not state.look_only:
+    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 SECRET_KEY = os.environ.get("SEATRIAL_SECRET_KEY") or state.secret_key(DATA_DIR)
 DEBUG = False
@@ -151,6 +152,9 @@ LOGOUT_REDIRECT_URL = "sign-in"
 # How long telemetry is kept: each sample, and hourly roll-ups.
 SAMPLE_HOURS = state.whole_number("SEATRIAL_SAMPLE_HOURS", 24, least=2)
 ROLLUP_DAYS = state.whole_number("SEATRIAL_ROLLUP_DAYS", 92, least=1)
+# How long logs and other live streams are kept, and raw benchmark samples.
+LOG_DAYS = state.whole_number("SEATRIAL_LOG_DAYS", 180, least=1)
+BENCHMARK_DAYS = state.whole_number("SEATRIAL_BENCHMARK_DAYS", 730, least=1)
 
 TIME_ZONE = os.environ.get("SEATRIAL_TIME_ZONE", "UTC")
 USE_I18N = False

@@ -4,6 +4,7 @@ from functools import lru_cache
 from celery import shared_task
 
 from seatrial.changes.engine import rollout
+from seatrial.console import pulse, retention
 from seatrial.core import leases
 from seatrial.inventory.faults import holding
 from seatrial.inventory.sources import configured
@@ -11,6 +12,7 @@ from seatrial.inventory.tasks import review_fabric
 
 _SYNC_SECONDS = 10
 _REVIEW_SECONDS = 20
+_RETENTION_SECONDS = 3600
 
 
 @lru_cache(maxsize=1)
@@ -31,10 +33,23 @@ def _hold_for_faults(period: int) -> None:
     holding.sweep()
 
 
+@lru_cache(maxsize=1)
+def _start_retention(period: int) -> None:
+    apply_retention.apply_async(expires=_RETENTION_SECONDS)
+
+
+@shared_task(name="seatrial.apply_retention")
+def apply_retention() -> None:
+    if retention.remove_a_piece():
+        apply_retention.apply_async(countdown=0.2, expires=_RETENTION_SECONDS)
+
+
 @shared_task(name="seatrial.sweep")
 def sweep() -> None:
     leases.sweep()
     rollout.sweep()
+    pulse.give(pulse.Pulse.SWEEP)
+    _start_retention(int(time.monotonic() / _RETENTION_SECONDS))
     _hold_for_faults(int(time.monotonic() / _SYNC_SECONDS))
     _sync_sources(int(time.monotonic() / _SYNC_SECONDS))
     _review_fabric(int(time.monotonic() / _REVIEW_SECONDS))

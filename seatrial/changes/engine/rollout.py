@@ -14,7 +14,7 @@ from seatrial.changes import approval, planning, preflight, staging, states, win
 from seatrial.changes.announcements import announce_activity
 from seatrial.changes.draining import breaches, reserving
 from seatrial.changes.engine import admission, control_nodes, replanning, soaking, units, waves
-from seatrial.changes.models import Change, Target, Unit, Wave
+from seatrial.changes.models import Change, Reread, Target, Unit, Wave
 from seatrial.changes.notices import composing
 from seatrial.changes.transitions import AT_REST, CHANGED, UNANSWERED, Phase, Result, Signal
 from seatrial.core import leases
@@ -44,6 +44,9 @@ def advance(pk: int) -> None:
     change = changes.select_for_update(no_key=True, of=["self"]).get(pk=pk)
     if change.state not in Change.LIVE:
         return
+    if Reread.any_left() and (reason := Reread.objects.of_change(change).why_wait()):
+        _wait_for(change, reason)
+        return
     breaches.pause_if_breached(change)
     _settle(change)
     reason = "" if change.ending else _go_on(change)
@@ -52,6 +55,10 @@ def advance(pk: int) -> None:
         reason = _wind_down(change)
     control_nodes.dismiss_unneeded(change)
     reserving.update(change)
+    _wait_for(change, reason)
+
+
+def _wait_for(change: Change, reason: str) -> None:
     if reason != change.waiting_for:
         change.waiting_for, change.waiting_since = reason, timezone.now() if reason else None
         change.save(update_fields=["waiting_for", "waiting_since"])

@@ -12,7 +12,9 @@ import click
 
 from seatrial.console.cli import (
     accounts,
+    backups,
     changes,
+    doctor,
     files,
     gpus,
     hosts,
@@ -34,6 +36,7 @@ def seatrial() -> None:
 
 for command in (
     *(serving.serve, serving.demo, serving.worker, serving.beat),
+    *(doctor.doctor, backups.backup, backups.restore),
     *(hosts.discover, hosts.snapshot, hosts.verify),
     *(files.inspect, files.import_files),
     *(changes.change, accounts.user, accounts.token),

@@ -16,7 +16,7 @@ from seatrial.core.text import printable
 from seatrial.inventory.connectors import bundle, ssh
 from seatrial.inventory.connectors.access import Access
 from seatrial.inventory.connectors.exchange import Outcome, exchange
-from seatrial.inventory.connectors.protocol import Host, HostError, Journal, Start, Started
+from seatrial.inventory.connectors.protocol import Claims, Host, HostError, Journal, Start, Started
 from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot
 from seatrial.inventory.formats.telemetry import Telemetry
 from seatrial.probe.launcher import REPLY_PREFIX
@@ -57,6 +57,9 @@ class ProbedHost:
     def follow(self, step_id: str, offset: int, generation: int, wait_s: float = 0) -> Journal:
         arguments = {"step_id": step_id, "offset": offset, "generation": generation}
         return self._ask(_Reply[Journal], "follow", STEP_S, wait_s=wait_s, **arguments)
+
+    def claims(self, since: int, generation: int) -> Claims:
+        return self._ask(_Reply[Claims], "claims", STEP_S, since=since, generation=generation)
 
     def _ask(
         self, shape: type[_Reply[Answer]], verb: str, limit_s: int, /, **arguments: object

@@ -118,6 +118,18 @@ class Journal(Reported):
     timed_out: bool = False
 
 
+class Claim(Reported):
+    id: Word
+    label: Sentence
+    status: StepStatus
+
+
+class Claims(Reported):
+    epoch: Annotated[Word, Field(min_length=1)]
+    steps: list[Claim]  # oldest first
+    more: bool = False  # whether older ones were left out
+
+
 class Host(Protocol):
     """Each call raises `HostError` or returns, well within a worker's lease."""
 
@@ -134,3 +146,6 @@ class Host(Protocol):
 
         If the step is running and has printed nothing new, the answer waits for up to `wait_s`.
         """
+
+    def claims(self, since: int, generation: int) -> Claims:
+        """The steps that were started from generation `since` on. It fences as `follow` does."""

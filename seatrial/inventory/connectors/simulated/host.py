@@ -8,7 +8,15 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from seatrial.inventory.connectors.protocol import HostError, Journal, Start, Started, StepStatus
+from seatrial.inventory.connectors.protocol import (
+    Claim,
+    Claims,
+    HostError,
+    Journal,
+    Start,
+    Started,
+    StepStatus,
+)
 from seatrial.inventory.connectors.simulated import programs, sensors
 from seatrial.inventory.connectors.simulated.machine import Machine
 from seatrial.inventory.connectors.simulated.workloads import Scene
@@ -20,6 +28,7 @@ class Execution(BaseModel):
     id: str
     label: str
     kind: str
+    generation: int = 0
     status: StepStatus = StepStatus.RUNNING
     started_at: float
     ends_at: float
@@ -102,6 +111,7 @@ class SimulatedHost:
                     id=request.id,
                     label=command.label,
                     kind=command.kind,
+                    generation=request.generation,
                     started_at=now,
                     ends_at=now + output.seconds * machine.pace,
                     exit_code=output.exit_code,
@@ -128,6 +138,16 @@ class SimulatedHost:
         news_at = next((at for at, _ in step.lines if at > now), step.ends_at)
         time.sleep(max(0, min(wait_s, news_at - time.time())))
         return self.follow(step_id, offset, generation)
+
+    def claims(self, since: int, generation: int) -> Claims:
+        with self._reach() as state:
+            state.generation = max(state.generation, generation)
+            steps = [
+                Claim(id=step.id, label=step.label, status=step.status)
+                for step in state.journal
+                if step.generation >= since
+            ]
+            return Claims(epoch=state.machine.epoch, steps=steps)
 
     @contextmanager
     def _reach(self) -> Iterator[State]:

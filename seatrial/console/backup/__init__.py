@@ -1,0 +1,1 @@
+"""Backups that restore on either database, and in any later version."""

@@ -1,0 +1,102 @@
+"""The data directory's part of a backup."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from seatrial.console import state
+from seatrial.console.backup import archive
+from seatrial.console.backup.archive import File, Tell
+
+BACKUPS, SUFFIX = "backups", ".seatrial"
+# `probe` is this machine's journal as a node, which must never be wound back.
+_LEFT_OUT = (
+    *(f"{state.DATABASE_FILE}*", "*.lock", ".*", f"*{SUFFIX}"),
+    *(BACKUPS, "ssh", "probe", "lost+found"),
+)
+# Like real hosts, these go on whatever becomes of the console.
+_SIMULATED_HOSTS = "simulated"
+
+
+def save(target: zipfile.ZipFile, tell: Tell) -> list[File]:
+    saved = []
+    entries = (each for each in sorted(settings.DATA_DIR.iterdir()) if _belongs(each.name))
+    for path in (file for entry in entries for file in _files_in(entry)):
+        name = path.relative_to(settings.DATA_DIR).as_posix()
+        try:
+            executable, source = bool(path.stat().st_mode & 0o100), path.open("rb")
+        except FileNotFoundError:
+            continue  # it was someone's draft
+        with source, target.open(archive.file_member(name), "w", force_zip64=True) as member:
+            while chunk := source.read(archive.CHUNK):
+                member.write(chunk)
+                tell(f"Saving {name}.")
+        saved.append(File(path=name, executable=executable))
+    return saved
+
+
+def any_of_the_sites_own() -> bool:
+    """Any start of Seatrial makes a key."""
+    names = {each.name for each in settings.DATA_DIR.iterdir()} - {"secret-key"}
+    return any(map(_belongs, names))
+
+
+@contextmanager
+def replaced(source: zipfile.ZipFile, files: list[File], tell: Tell) -> Iterator[None]:
+    """Put the backup's files in place, and put back what was there if the block fails."""
+    folder: Path = settings.DATA_DIR
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".restoring-") as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        old.mkdir()
+        for file in files:
+            if _is_wanted(file.path.partition("/")[0]):
+                tell(f"Restoring {file.path}.")
+                _extract(source, file, new)
+        with ExitStack() as undo:
+            # A demo's mark must not outlive the demo.
+            for name in sorted({state.DEMO_FILE, *(each.name for each in new.iterdir())}):
+                for here, there in ((folder / name, old / name), (new / name, folder / name)):
+                    if here.exists() or here.is_symlink():
+                        here.rename(there)
+                        undo.callback(there.rename, here)
+            archive.sync(folder)
+            yield
+            undo.pop_all()
+
+
+def _belongs(name: str) -> bool:
+    return not any(fnmatchcase(name, pattern) for pattern in _LEFT_OUT)
+
+
+def _is_wanted(name: str) -> bool:
+    if name == _SIMULATED_HOSTS:
+        return not (settings.DATA_DIR / name).exists()
+    # With that file, every command would ignore DATABASE_URL.
+    return _belongs(name) and (name != state.DEMO_FILE or connection.vendor == "sqlite")
+
+
+def _files_in(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed: procedures are often kept in a checkout elsewhere."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.resolve() not in above and path.name != ".git":
+        for child in sorted(path.iterdir()):
+            yield from _files_in(child, (*above, path.resolve()))
+
+
+def _extract(source: zipfile.ZipFile, file: File, folder: Path) -> None:
+    path = folder / file.path
+    for parent in reversed(Path(file.path).parents):
+        (folder / parent).mkdir(mode=0o700, exist_ok=True)
+    path.touch(mode=0o700 if file.executable else 0o600)
+    with source.open(archive.file_member(file.path)) as member, path.open("wb") as output:
+        shutil.copyfileobj(member, output)
+    archive.sync(path)

@@ -1,0 +1,156 @@
+"""Restoring a backup, in one transaction: a restore that fails or is killed changes no row."""
+
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.db import DataError, IntegrityError, OperationalError, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
+
+from seatrial.changes.engine import rereading
+from seatrial.console import schema
+from seatrial.console.backup import archive, files, saving, tables
+from seatrial.console.backup.archive import Manifest, Tell
+from seatrial.console.backup.tables import Model
+from seatrial.core import audit, clusters
+from seatrial.core.actors import Actor
+from seatrial.core.errors import Conflict, Invalid
+from seatrial.core.models import AuditEntry, Cluster
+
+_TRIES_TO_LOCK = 20
+
+
+@dataclass(frozen=True)
+class Restored:
+    manifest: Manifest
+    safety_copy: Path | None
+
+
+def restore(path: Path, *, replace: bool, tell: Tell) -> Restored:
+    with archive.reading(path, tell) as (source, manifest), ExitStack() as stack:
+        models = _models_of(manifest, path)
+        # The files go in before the commit, and come out again if it fails.
+        with connection.constraint_checks_disabled(), transaction.atomic():
+            present = tables.at(tables.applied(), "The database to be replaced")
+            safety_copy = _make_way(present, replace, tell)
+            # IDs that have been used are in notices, hosts' journals and schedulers.
+            used = {name: tables.last_id(model) or 0 for name, model in present.items()}
+            _start_afresh(present, manifest, tell)
+            _load(source, manifest, models, used, tell)
+            tell("Bringing the database up to date.")
+            schema.update()
+            rereading.begin(manifest.taken_at)
+            summary = f"Restored a backup of {manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC"
+            for cluster in Cluster.objects.all() or [clusters.default()]:
+                audit.record(
+                    Actor.shell(), "backup.restore", cluster, summary, cluster_id=cluster.pk
+                )
+            stack.enter_context(files.replaced(source, manifest.files, tell))
+    return Restored(manifest, safety_copy)
+
+
+def check(path: Path, tell: Tell) -> Manifest:
+    with archive.reading(path, tell) as (_, manifest):
+        _models_of(manifest, path)
+    return manifest
+
+
+def _models_of(manifest: Manifest, path: Path) -> dict[str, Model]:
+    models = tables.at(manifest.migrations, str(path))
+    expected = {name: set(tables.fields(model)) for name, model in models.items()}
+    found = {name: set(table.columns) for name, table in manifest.tables.items()}
+    if odd := sorted(name for name in expected | found if expected.get(name) != found.get(name)):
+        raise Invalid(f"In {path}, the table {odd[0]} is not as its migrations make it.")
+    return models
+
+
+def _make_way(present: dict[str, Model], replace: bool, tell: Tell) -> Path | None:
+    """Shut out every other process until the commit, and save what is about to be replaced."""
+    # Every write is audited, so a console that holds anything has entries.
+    log = present.get(AuditEntry._meta.db_table)
+    if not replace:
+        _refuse_if_used(log)
+    if present and connection.vendor == "postgresql":
+        tell("Waiting for other processes to finish their transactions.")
+        _lock(present)
+        if not replace:
+            _refuse_if_used(log)
+    if not (_has_rows(log) or files.any_of_the_sites_own()):
+        return None
+    path = saving.default_path("before-restore")
+    saving.save(path, tell)
+    return path
+
+
+def _has_rows(model: Model | None) -> bool:
+    return model is not None and model._base_manager.exists()
+
+
+def _refuse_if_used(log: Model | None) -> None:
+    if _has_rows(log):
+        raise Conflict(
+            "This console has data. Give --replace to restore over it; a safety copy is kept."
+        )
+
+
+def _lock(names: Iterable[str]) -> None:
+    statement = f"LOCK TABLE {', '.join(map(connection.ops.quote_name, names))}"
+    for tries_left in reversed(range(_TRIES_TO_LOCK)):
+        try:
+            with transaction.atomic():
+                tables.execute(statement)
+                return
+        except OperationalError as error:
+            # Workers take their locks in other orders, and PostgreSQL chooses who gives way.
+            if not tries_left or getattr(error.__cause__, "sqlstate", "") != "40P01":
+                raise
+
+
+def _start_afresh(present: dict[str, Model], manifest: Manifest, tell: Tell) -> None:
+    """Empty tables, as they were in the version that made the backup."""
+    tell("Making the tables.")
+    cascade = " CASCADE" if connection.vendor == "postgresql" else ""
+    for name in [*present, MigrationRecorder.Migration._meta.db_table]:
+        tables.execute(f"DROP TABLE IF EXISTS {connection.ops.quote_name(name)}{cascade}")
+    executor = MigrationExecutor(connection)
+    if set(manifest.migrations) == set(executor.loader.graph.nodes):
+        schema.update()
+    else:
+        graph = executor.loader.graph
+        order = dict.fromkeys(k for key in manifest.migrations for k in graph.forwards_plan(key))
+        executor.migrate(manifest.migrations, [(graph.nodes[key], False) for key in order])
+
+
+def _load(
+    source: zipfile.ZipFile,
+    manifest: Manifest,
+    models: dict[str, Model],
+    used: dict[str, int],
+    tell: Tell,
+) -> None:
+    done, total = 0, manifest.rows
+
+    def counted(lines: Iterable[bytes]) -> Iterator[bytes]:
+        nonlocal done
+        for line in lines:
+            if (done := done + 1) % tables.BATCH == 0:
+                tell(f"Restored {done:,} of {total:,} rows.")
+            yield line
+
+    try:
+        for name, table in manifest.tables.items():
+            place, model = name, models[name]
+            if _has_rows(model):  # Django fills in its content types as it migrates
+                tables.execute(f"DELETE FROM {connection.ops.quote_name(name)}")
+            with source.open(archive.table_member(name)) as member:
+                tables.load(model, table.columns, counted(member))
+            if last_id := max(table.last_id or 0, used.get(name, 0)):
+                tables.set_last_id(model, last_id)
+        place = "the links between its tables"
+        tell("Checking the links between the tables.")
+        connection.check_constraints()
+    except (DataError, IntegrityError, ValueError) as error:
+        raise Invalid(f"Nothing was restored: the database refuses {place}. {error}") from None

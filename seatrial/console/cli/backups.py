@@ -1,0 +1,75 @@
+"""Commands that save a console and bring it back."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from seatrial.console.cli import boot
+from seatrial.console.cli.base import Command, note, say
+from seatrial.core.text import count
+
+
+def _now_and_then(every_s: float = 2) -> Callable[[str], None]:
+    told_at = time.monotonic()
+
+    def tell(progress: str) -> None:
+        nonlocal told_at
+        if time.monotonic() >= told_at + every_s:
+            told_at = time.monotonic()
+            note(progress)
+
+    return tell
+
+
+@click.command(cls=Command)
+@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path | None) -> None:
+    """Save the database and the data directory, while the console runs. Prints the file's path.
+
+    Without FILE, it goes to backups/ in the data directory.
+    """
+    boot.as_it_is()
+    from seatrial.console.backup import saving
+
+    saving.require_console()
+    path = file or saving.default_path()
+    saved = saving.save(path, _now_and_then())
+    note(f"Saved {count(saved.rows, 'row')} and {count(len(saved.files), 'file')}.")
+    say(path)
+
+
+@click.command(cls=Command)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Restore over a console that has data.")
+@click.option("--check", is_flag=True, help="Only check that the backup is whole.")
+def restore(file: Path, replace: bool, check: bool) -> None:
+    """Restore a backup, into SQLite or into the PostgreSQL database of DATABASE_URL."""
+    if check:
+        boot.as_it_is(may_be_new=True)
+    else:
+        boot.console(migrate=False)
+    from seatrial.changes.models import Change, Reread
+    from seatrial.console.backup import restoring
+
+    if check:
+        found = restoring.check(file, _now_and_then())
+        say(f"It is whole: {count(found.rows, 'row')} of {found.taken_at:%Y-%m-%d %H:%M} UTC.")
+        return
+    done = restoring.restore(file, replace=replace, tell=_now_and_then())
+    found = done.manifest
+    say(
+        f"Restored {count(found.rows, 'row')} and {count(len(found.files), 'file')}, "
+        f"as of {found.taken_at:%Y-%m-%d %H:%M} UTC."
+    )
+    if done.safety_copy:
+        say(f"What was here before is in {done.safety_copy}")
+    if unread := Reread.objects.count():
+        say(f"The workers will read {count(unread, 'node')} again before they do any work there.")
+    for change in Change.objects.live().order_by("pk"):
+        if change.state == Change.State.APPROVED:
+            say(f"{change.reference} is approved, and will start by itself in its window.")
+        else:
+            say(f"{change.reference} is paused. Resume it once its nodes have been read.")
+    note("If the console is running, restart it, so that it takes up the restored key.")
