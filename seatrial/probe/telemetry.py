@@ -9,7 +9,7 @@ from operator import or_
 from pathlib import Path
 from typing import Any
 
-from seatrial.probe import system
+from seatrial.probe import kernel_log, system
 from seatrial.probe.load import Load
 from seatrial.probe.nvml.reader import CALL_TIMEOUT_S, NvmlError, Reader
 
@@ -20,12 +20,17 @@ LOOKS, SECONDS = 8, 2.0
 def take(
     *, root: Path | None = None, seconds: float = SECONDS, call_timeout_s: float = CALL_TIMEOUT_S
 ) -> dict[str, Any]:
-    load = Load(root or system.default_root())
+    root = root or system.default_root()
+    load = Load(root)
     with closing(Reader(call_timeout_s)) as reader:
         watch = _Watch(reader)
         gpus = watch.run(seconds)
-    reading = {"gpus": gpus, "host": load.read()}
-    return {"readings": [reading], "problem": " ".join(watch.problems.values())[:400]}
+    return {
+        "readings": [{"gpus": gpus, "host": load.read()}],
+        "problem": " ".join(watch.problems.values())[:400],
+        "boot_id": system.boot_id(root),
+        "xids": kernel_log.xids(root),
+    }
 
 
 class _Watch:

@@ -1,4 +1,4 @@
-"""Reading JSON from one server, with a secret that goes to that server and nowhere else."""
+"""Reading from one server, with a secret that goes to that server and nowhere else."""
 
 import json
 import ssl
@@ -33,11 +33,9 @@ class Server:
     def at(
         cls, url: str, authorization: str, tls: ssl.SSLContext, seconds: float
     ) -> Iterator[Self]:
-        headers = {
-            "Authorization": authorization,
-            "Accept": "application/json",
-            "Accept-Encoding": "identity",  # so that the limit on size holds as it is read
-        }
+        headers = {"Accept-Encoding": "identity"}  # so that the limit on size holds as it is read
+        if authorization:
+            headers["Authorization"] = authorization
         if not (authorization.isascii() and authorization.isprintable()):
             raise HostError("The credential's secret has a character that a token cannot have.")
         # No redirect is followed, and no proxy or .netrc is taken from the environment.
@@ -47,14 +45,7 @@ class Server:
             yield cls(client, time.monotonic() + seconds)
 
     def get(self, path: str, query: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        if not (path.startswith("/") and path.isprintable()) or path.startswith("//"):
-            raise self.error("links to something that is not its own")
-        try:
-            with self.client.stream("GET", path, params=query) as reply:
-                self._require_success(reply, path)
-                body = self._body(reply)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise self.error(_why_no_answer(error)) from None
+        body = self.fetch(path, query, accept="application/json")
         try:
             document = json.loads(body, strict=False)
         except (ValueError, RecursionError):
@@ -62,6 +53,16 @@ class Server:
         if not isinstance(document, dict):
             raise self.error(f"does not answer {path[:100]} with JSON")
         return document
+
+    def fetch(self, path: str, query: Mapping[str, Any] | None = None, *, accept: str) -> bytes:
+        if not (path.startswith("/") and path.isprintable()) or path.startswith("//"):
+            raise self.error("links to something that is not its own")
+        try:
+            with self.client.stream("GET", path, params=query, headers={"Accept": accept}) as reply:
+                self._require_success(reply, path)
+                return self._body(reply)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise self.error(_why_no_answer(error)) from None
 
     def error(self, words: str) -> HostError:
         return HostError(f"{self.client.base_url.netloc.decode()} {words}.")

@@ -74,7 +74,7 @@ def login(name: str, access: Access, data_dir: Path, *, shared: bool = True) -> 
         arguments += ["-S", "none"]
     elif socket := control_socket(name, access, data_dir):
         path = str(socket).replace("%", "%%")
-        arguments += ["-oControlMaster=auto", "-oControlPersist=60", "-S", path]
+        arguments += ["-oControlMaster=auto", "-oControlPersist=90", "-S", path]
     if access.ssh_config:
         arguments += ["-F", str(data_dir / Path(access.ssh_config).expanduser())]
     if access.ssh_user:

@@ -85,7 +85,7 @@ def parse(text: str) -> Scrape:
             raise unreadable(lines, at, "a sample")
         if found.end("metric") == found.start("value"):
             raise unreadable(lines, at, "a sample")
-        labels = {name: _unescape(label) for name, label in _LABEL.findall(found["labels"] or "")}
+        labels = labels_in(found["labels"] or "")
         if uuid := labels.get("UUID") or labels.get("uuid"):
             gpu = gpus.setdefault(uuid, {"uuid": uuid})
             for field, names in _FIELDS.items():
@@ -108,6 +108,11 @@ def parse(text: str) -> Scrape:
         gpus=[Gpu.model_validate(gpu) for gpu in gpus.values()],
         measurements=measurements,
     )
+
+
+def labels_in(text: str) -> dict[str, str]:
+    pairs = _LABEL.findall(text)
+    return {name: _unescape(label) if "\\" in label else label for name, label in pairs}
 
 
 def _unescape(label: str) -> str:

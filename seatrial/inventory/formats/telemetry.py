@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from seatrial.inventory.formats.snapshot import Reported, Sentence, Word
+from seatrial.inventory.formats.snapshot import Reported, Sentence, Word, Xid
 
 Readings = Annotated[dict[Word, float | None], Field(max_length=64)]
 
@@ -19,3 +19,5 @@ class Reading(Reported):
 class Telemetry(Reported):
     readings: list[Reading] = Field(max_length=1500)
     problem: Sentence = ""  # why some GPU gave no reading
+    boot_id: Word | None = None
+    xids: Annotated[list[Xid], Field(max_length=1024)] | None = None

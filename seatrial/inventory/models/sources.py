@@ -35,6 +35,9 @@ class Source(Leased):
         NETBOX = "netbox", "NetBox"
         SLURM_JOBS = "slurm-jobs", "Slurm jobs"
         PODS = "pods", "Kubernetes pods"
+        TELEMETRY = "telemetry", "Telemetry from the probe"
+        DCGM = "dcgm", "dcgm-exporter"
+        PROMETHEUS = "prometheus"
 
     class Status(models.TextChoices):
         OFF = "off"

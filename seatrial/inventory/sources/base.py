@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import ClassVar, TypeVar
 
 from django.utils import timezone
@@ -79,6 +80,10 @@ class Settings(Document):
     def target(self) -> str:
         """What is polled, in a few words."""
         raise NotImplementedError
+
+    @classmethod
+    def next_poll(cls, interval: timedelta) -> datetime:
+        return timezone.now() + interval
 
     def check(self, actor: Actor, cluster: Cluster) -> None:
         """Refuse, before it is saved, what could never work or is not this actor's to set up."""

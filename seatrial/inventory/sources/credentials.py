@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from base64 import b64encode
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -53,6 +54,15 @@ class Credential(Document):
             raise Invalid(f"{place} must hold the secret alone, on one line.")
         return SecretStr(found.strip())
 
+    def authorization(self) -> str:
+        """For a server that takes a password, a token or neither."""
+        if not (self.secret_env or self.secret_file):
+            return ""
+        secret = self.secret().get_secret_value()
+        if self.username:
+            return f"Basic {b64encode(f'{self.username}:{secret}'.encode()).decode()}"
+        return f"Bearer {secret}"
+
     def tls(self) -> ssl.SSLContext:
         """Always verifies. With a `ca_file`, it trusts that file alone."""
         try:
@@ -66,9 +76,7 @@ class Credential(Document):
         return context
 
     def require_destination(self, url: str) -> None:
-        # Strict, so that no client can read another host into it than the one that is checked.
-        if not (parts := _URL.fullmatch(url.lower())) or int(parts["port"] or 0) > 65535:
-            raise Invalid("Give an address like https://host or https://host:8443, with no login.")
+        parts = _parts(url)
         if parts["scheme"] == "http" and not self.allow_http:
             raise Invalid(f"Use https, or set allow_http on the credential in {FILE_NAME}.")
         host, port = parts["host"], parts["port"] or {"http": 80, "https": 443}[parts["scheme"]]
@@ -81,6 +89,20 @@ class Credential(Document):
                 f"This credential may not be sent to {host}. To allow that, add the "
                 f"host to its send_to in {FILE_NAME}."
             )
+
+
+class _Anonymous(Credential):
+    """It has no secret to lose, so it may go anywhere."""
+
+    def require_destination(self, url: str) -> None:
+        _parts(url)
+
+
+def _parts(url: str) -> re.Match[str]:
+    """Strict, so that no client can read another host into it than the one that is checked."""
+    if not (parts := _URL.fullmatch(url.lower())) or int(parts["port"] or 0) > 65535:
+        raise Invalid("Give an address like https://host or https://host:8443, with no login.")
+    return parts
 
 
 def _matches(name: str, pattern: str) -> bool:
@@ -118,3 +140,7 @@ def named(name: str, cluster: str) -> Credential:
             f"{FILE_NAME} on the server."
         )
     return choices[name]
+
+
+def optional(name: str, cluster: str) -> Credential:
+    return named(name, cluster) if name else _Anonymous()

@@ -12,7 +12,7 @@ from seatrial.core.text import printable
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.models import Source
 from seatrial.inventory.sources.base import MAX_LINES, Poll
-from seatrial.inventory.sources.kinds import settings_of
+from seatrial.inventory.sources.kinds import KINDS, settings_of
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def _fail(lease: Lease[Source], error: str) -> None:
 
 
 def _end(lease: Lease[Source], **values: object) -> None:
-    due = timezone.now() + lease.row.interval
+    due = KINDS[lease.row.kind].next_poll(lease.row.interval)
     with lease.commit():
         lease.finish(round={}, **values)
         # The sweep will find it, so no message has to wait hours in the broker.

@@ -86,8 +86,11 @@ class SourceForm(ClusterForm):
         """A menu, so that there is no box to paste a secret into."""
         administered = clusters.where(self.actor, Permission.ADMINISTER)
         names = sorted({name for each in administered for name in credentials.offered(each.name)})
+        required = self.fields["credential"].required
+        choices = ([] if required else [("", "None")]) + [(name, name) for name in names]
         self.fields["credential"] = forms.ChoiceField(
-            choices=[(name, name) for name in names] or [("", "None yet")],
+            choices=choices or [("", "None yet")],
+            required=required,
             help_text=f"{self.fields['credential'].help_text} Credentials are set on the server, "
             "in the [credentials.NAME] sections of seatrial.toml.",
             error_messages={"invalid_choice": "Choose one from the list."},

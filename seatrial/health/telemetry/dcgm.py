@@ -1,0 +1,85 @@
+"""dcgm-exporter's fields as Seatrial's metrics."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from seatrial.inventory.formats import dcgm_exporter
+
+# A GPU's UUID, its MIG instance or "", a field, and its value.
+Value = tuple[str, str, str, float]
+
+_MIB, _BYTES, _SHARE = 1 / 1024, 1e-9, 100.0
+# For each metric, the ways to know it, best first: fields to add up, and the factor to its unit.
+_WAYS: dict[str, list[tuple[str, float]]] = {
+    "utilisation": [("DEV_GPU_UTIL", 1), ("PROF_GR_ENGINE_ACTIVE", _SHARE)],
+    "sm_activity": [("PROF_SM_ACTIVE", _SHARE)],
+    "tensor_activity": [("PROF_PIPE_TENSOR_ACTIVE", _SHARE)],
+    "memory_activity": [("PROF_DRAM_ACTIVE", _SHARE), ("DEV_MEM_COPY_UTIL", 1)],
+    "memory_used": [("DEV_FB_USED", _MIB)],
+    "memory_total": [
+        ("DEV_FB_USED DEV_FB_FREE DEV_FB_RESERVED", _MIB),
+        ("DEV_FB_USED DEV_FB_FREE", _MIB),
+    ],
+    "temperature": [("DEV_GPU_TEMP", 1)],
+    "memory_temperature": [("DEV_MEMORY_TEMP", 1)],
+    "power": [("DEV_POWER_USAGE", 1)],
+    "power_limit": [("DEV_ENFORCED_POWER_LIMIT", 1), ("DEV_POWER_MGMT_LIMIT", 1)],
+    "sm_clock": [("DEV_SM_CLOCK", 1)],
+    "memory_clock": [("DEV_MEM_CLOCK", 1)],
+    "throttle": [("DEV_CLOCKS_EVENT_REASONS", 1), ("DEV_CLOCK_THROTTLE_REASONS", 1)],
+    "ecc_corrected": [("DEV_ECC_SBE_VOL_TOTAL", 1)],
+    "ecc_uncorrected": [("DEV_ECC_DBE_VOL_TOTAL", 1)],
+    "nvlink": [("PROF_NVLINK_TX_BYTES PROF_NVLINK_RX_BYTES", _BYTES)],
+    "pcie": [("PROF_PCIE_TX_BYTES PROF_PCIE_RX_BYTES", _BYTES)],
+}
+_RECIPES = [
+    (metric, [f"DCGM_FI_{name}" for name in names.split()], factor)
+    for metric, ways in _WAYS.items()
+    for names, factor in ways
+]
+FIELDS = tuple(dict.fromkeys(field for _, fields, _ in _RECIPES for field in fields))
+# Each MIG instance has a part of these. The rest are averaged over a GPU's instances.
+_ADDED = frozenset(field for field in FIELDS if "_FB_" in field)
+# DCGM's marks for "no value": the last 16 of an int32, and from 2**47 up for the wider types.
+_BLANK_32, _BLANK = range(2**31 - 16, 2**31), 2.0**47
+_LINE = re.compile(r"^(DCGM_FI_\w+)\{(.*)\} (\S+)", re.MULTILINE)
+
+
+def values_in(scrape: str) -> Iterator[Value]:
+    """Lenient and quick, unlike the reader of saved scrapes: it runs for each node and minute."""
+    wanted, owners = frozenset(FIELDS), dict[str, tuple[str, str]]()
+    for field, labelled, printed in _LINE.findall(scrape):
+        if field in wanted:
+            if labelled not in owners:
+                labels = dcgm_exporter.labels_in(labelled)
+                owners[labelled] = labels.get("UUID", ""), labels.get("GPU_I_ID", "")
+            try:
+                yield *owners[labelled], field, float(printed)
+            except ValueError:
+                continue
+
+
+def readings(values: Iterable[Value]) -> Iterator[tuple[str, dict[str, float]]]:
+    """Each GPU's UUID and metrics. A GPU that pods share comes once for each, and counts once."""
+    instances: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+    for uuid, instance, field, value in values:
+        if 0 <= value < _BLANK and not _BLANK_32.start <= value < _BLANK_32.stop:
+            instances[uuid][instance][field] = value
+    for uuid, parts in instances.items():
+        fields = parts.pop("", {})
+        for field in {field for part in parts.values() for field in part} - fields.keys():
+            shares = [part[field] for part in parts.values() if field in part]
+            fields[field] = math.fsum(shares) / (1 if field in _ADDED else len(shares))
+        yield uuid, _metrics(fields)
+
+
+def _metrics(fields: dict[str, float]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for metric, needed, factor in _RECIPES:
+        if metric not in found and all(map(fields.__contains__, needed)):
+            found[metric] = sum(map(fields.__getitem__, needed)) * factor
+    if not found.get("memory_temperature"):  # a GPU without that sensor reports 0
+        found.pop("memory_temperature", None)
+    return found

@@ -1,0 +1,1 @@
+"""Where samples come from. Each is a kind of source, polled on the minute."""

@@ -1,0 +1,76 @@
+"""Telemetry straight from each node's dcgm-exporter."""
+
+import ssl
+
+from django.db.models import QuerySet
+from pydantic import Field
+
+from seatrial.core.actors import Actor
+from seatrial.core.errors import Invalid
+from seatrial.core.models import Cluster
+from seatrial.health.telemetry import dcgm, store
+from seatrial.health.telemetry.sources.base import Sampling, keep, read_each
+from seatrial.health.telemetry.store import Readings, Sample
+from seatrial.inventory.connectors.https import Server
+from seatrial.inventory.models import Asset, Transport
+from seatrial.inventory.sources import credentials
+from seatrial.inventory.sources.base import Found, Poll
+
+_PARALLEL, _SECONDS = 32, 10
+
+
+class ExporterSettings(Sampling):
+    about = "Each GPU’s load, from the dcgm-exporter on every node. It knows nothing of the host."
+
+    address: str = Field(
+        default="http://{name}:9400",
+        max_length=300,
+        description="{name} is the node’s name. /metrics is added.",
+    )
+    credential: str = Field(default="", description="Only if the exporters ask for one.")
+
+    @property
+    def target(self) -> str:
+        return self.address
+
+    def check(self, actor: Actor, cluster: Cluster) -> None:
+        if "{name}" not in self.address:
+            raise Invalid("Put {name} in the address, where the node’s name goes.")
+        for name in _nodes(cluster).values_list("name", flat=True)[:1] or ["node"]:
+            credentials.optional(self.credential, cluster.name).require_destination(self._url(name))
+
+    def poll(self, poll: Poll) -> Found:
+        nodes = _nodes(poll.cluster)
+        credential = credentials.optional(self.credential, poll.cluster.name)
+        authorization, tls = credential.authorization(), credential.tls()
+
+        def read(node: Asset) -> dict[str, Readings]:
+            credential.require_destination(self._url(node.name))
+            return _scrape(self._url(node.name), authorization, tls)
+
+        fitted = store.gpus_of(nodes)
+        answers, problems = read_each(poll, list(nodes), read, _PARALLEL)
+        samples = []
+        for node, (at, gpus) in answers.items():
+            own = fitted.get(node.pk, {})
+            if readings := {own[uuid]: each for uuid, each in gpus.items() if uuid in own}:
+                samples.append(Sample(node.pk, at, store.frame_of(readings, {})))
+            else:
+                problems.append(f"{node}: its exporter reports none of the GPUs that it has.")
+        found = keep(poll, samples, fitted)
+        found.problems = problems
+        return found
+
+    def _url(self, name: str) -> str:
+        url = self.address if "://" in self.address else f"http://{self.address}"
+        return url.rstrip("/").removesuffix("/metrics").replace("{name}", name)
+
+
+def _nodes(cluster: Cluster) -> QuerySet[Asset]:
+    return cluster.assets.nodes().exclude(transport=Transport.SIMULATED).filter(gpu_count__gt=0)
+
+
+def _scrape(url: str, authorization: str, tls: ssl.SSLContext) -> dict[str, Readings]:
+    with Server.at(url, authorization, tls, _SECONDS) as server:
+        text = server.fetch("/metrics", accept="text/plain").decode(errors="replace")
+    return dict(dcgm.readings(dcgm.values_in(text)))
