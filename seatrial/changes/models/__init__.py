@@ -1,5 +1,6 @@
 from seatrial.changes.models.across import CrossCheck, Entry, Rank, Trial
 from seatrial.changes.models.draining import Interruption
+from seatrial.changes.models.needs import AvoidedDates, ServiceClass, ServiceLevel
 from seatrial.changes.models.notices import Notice
 from seatrial.changes.models.plans import Approval, Change, Comment, Policy, Revision
 from seatrial.changes.models.rehearsals import Rehearsal, RehearsedNode
@@ -21,6 +22,7 @@ from seatrial.changes.models.windows import Window
 __all__ = [
     "Approval",
     "Attempt",
+    "AvoidedDates",
     "Baseline",
     "Change",
     "Comment",
@@ -38,6 +40,8 @@ __all__ = [
     "Revision",
     "Run",
     "Sample",
+    "ServiceClass",
+    "ServiceLevel",
     "Soak",
     "Step",
     "Target",

@@ -5,13 +5,13 @@ from django.utils import timezone
 
 from seatrial.changes.models.plans import Change
 from seatrial.core.actors import Actor
-from seatrial.core.models import Leased, Team
+from seatrial.core.models import Cluster, Leased, Team
 from seatrial.core.permissions import Permission
 
 
 class NoticeQuerySet(models.QuerySet["Notice"]):
     def visible_to(self, actor: Actor) -> Self:
-        return self.filter(actor.clusters_where(Permission.READ, "change__cluster"))
+        return self.filter(actor.clusters_where(Permission.READ))
 
 
 class Notice(Leased):
@@ -27,6 +27,9 @@ class Notice(Leased):
         ROLLED_BACK = "rolled_back", "Rolled back"
         COMPLETED = "completed"
         BACK_IN_SERVICE = "back_in_service", "Back in service"
+        CAPACITY_WANTED = "capacity_wanted", "Capacity wanted"
+        CAPACITY_GRANTED = "capacity_granted", "Capacity granted"
+        CAPACITY_DECLINED = "capacity_declined", "Capacity declined"
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -36,7 +39,9 @@ class Notice(Leased):
 
     task = "seatrial.send_notice"
 
-    change = models.ForeignKey(Change, models.PROTECT, related_name="notices")
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="+")
+    change = models.ForeignKey(Change, models.PROTECT, null=True, related_name="notices")
+    path = models.CharField(max_length=200, help_text="The page that it tells of.")
     team = models.ForeignKey(
         Team, models.CASCADE, null=True, related_name="+", help_text="None for the site's staff."
     )

@@ -119,12 +119,31 @@ def _write(
     targets: list[Target] | None = None,
 ) -> None:
     subject = f"{'[Simulated] ' if change.simulated else ''}{event.label}: {change}"
+    nodes = {target.asset.name: target.unit.turn for target in targets or []}
+    path = f"/changes/{change.pk}/"
+    write(change.cluster_id, event, subject, body, path, team=team, change=change, nodes=nodes)
+
+
+def write(
+    cluster_id: int,
+    event: Event,
+    subject: str,
+    body: str,
+    path: str,
+    *,
+    team: Team | None = None,
+    change: Change | None = None,
+    nodes: dict[str, int] | None = None,
+) -> None:
+    """For a team, or else for the staff. Call it in the transaction of what it tells of."""
     notice = Notice.objects.create(
+        cluster_id=cluster_id,
         change=change,
         team=team,
         event=event,
         subject=" ".join(subject.split())[:300],
         body=body.strip(),
-        nodes={target.asset.name: target.unit.turn for target in targets or []},
+        path=path,
+        nodes=nodes or {},
     )
     leases.wake(Notice.objects.filter(pk=notice.pk))

@@ -41,7 +41,7 @@ class Destination(Document):
     secret_file: str | None = None
 
     def wants(self, notice: Notice) -> bool:
-        here = self.clusters is None or notice.change.cluster.name in self.clusters
+        here = self.clusters is None or notice.cluster.name in self.clusters
         return here and notice.event in self.events and self.serves(notice)
 
     def serves(self, notice: Notice) -> bool:
@@ -112,14 +112,15 @@ class Webhook(Destination):
         yield name, partial(self._send, notice, link)
 
     def _send(self, notice: Notice, link: str) -> None:
-        change, now = notice.change, str(int(time.time()))
+        now, change = str(int(time.time())), notice.change
+        about = change and {"id": change.pk, "title": change.title, "simulated": change.simulated}
         body = json.dumps(
             {
                 "id": _identity(notice),
                 "event": notice.event,
                 "at": notice.created_at.isoformat(),
-                "cluster": change.cluster.name,
-                "change": {"id": change.pk, "title": change.title, "simulated": change.simulated},
+                "cluster": notice.cluster.name,
+                "change": about,
                 "team": notice.team.name if notice.team else None,
                 "nodes": sorted(notice.nodes),
                 "subject": notice.subject,
@@ -155,10 +156,12 @@ def configured() -> tuple[dict[str, Destination], list[str]]:
 def _concerned(notice: Notice) -> list[str]:
     change = notice.change
     grants = Grant.objects.filter(user__is_active=True).select_related("user")
-    here = [grant for grant in grants if grant.cluster_id in (None, change.cluster_id)]
-    authors = set(change.contributors.filter(is_active=True))
+    here = [grant for grant in grants if grant.cluster_id in (None, notice.cluster_id)]
+    authors = set(change.contributors.filter(is_active=True) if change else [])
     if notice.team_id:
         people = {grant.user for grant in here if grant.team_id == notice.team_id}
+    elif change is None:
+        people = {grant.user for grant in here if grant.role == Role.OPERATOR}
     elif notice.event == Notice.Event.APPROVAL_WANTED:
         people = {grant.user for grant in here if grant.role == Role.APPROVER} - authors
     else:

@@ -18,13 +18,13 @@ FIRST_WAIT_S, MAX_ATTEMPTS = 30, 10
 
 
 def send(pk: int) -> None:
-    leases.work(Notice.objects.select_related("change__cluster", "team"), pk, _turn)
+    leases.work(Notice.objects.select_related("cluster", "change", "team"), pk, _turn)
 
 
 @transaction.atomic
 def retry(actor: Actor, notice: Notice) -> None:
     """Send it now to the destinations that do not have it yet."""
-    cluster_id = notice.change.cluster_id
+    cluster_id = notice.cluster_id
     actor.require(Permission.OPERATE, cluster_id)
     unsent = Notice.objects.filter(pk=notice.pk).exclude(state=Notice.State.DELIVERED)
     if not unsent.update(state=Notice.State.WAITING, attempts=0):
@@ -37,7 +37,7 @@ def _turn(lease: Lease[Notice]) -> None:
     notice = lease.row
     configured, errors = destinations.configured()
     address = os.environ.get("SEATRIAL_URL", "").rstrip("/")
-    link = address and f"{address}/changes/{notice.change_id}/"
+    link = address and address + notice.path
     for name, destination in configured.items():
         for place, deliver in destination.deliveries(name, notice, link):
             if place in notice.delivered_to or not destination.wants(notice):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from seatrial.changes import library, policy, windows
 from seatrial.changes.formats.plan import Frozen, Plan
 from seatrial.changes.models import Change, Window
-from seatrial.changes.preflight import blockers, cautions, forecast, targets, versions
+from seatrial.changes.preflight import blockers, cautions, forecast, targets, teams, versions
 from seatrial.changes.preflight.targets import Layout
 from seatrial.changes.recurrence import Span
 from seatrial.changes.verification import runs
@@ -123,3 +123,4 @@ def _assess(cluster: Cluster, result: Preflight, own: Change | None) -> None:
         result.warnings += cautions.of_calendar(cluster, frozen, result.nodes, result.spans, own)
         result.outlook = forecast.of(cluster, frozen, result.layout, result.spans)
         result.warnings += filter(None, [result.outlook.warning])
+        result.warnings += teams.warnings(cluster, result.layout, result.spans, result.outlook)

@@ -1,7 +1,7 @@
 """How long a plan will take, and what it costs each team, going by earlier changes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from statistics import median
 
@@ -54,16 +54,7 @@ class Forecast:
 
 def of(cluster: Cluster, frozen: Frozen, layout: Layout, spans: list[Span]) -> Forecast:
     waves = [[node for unit in wave for node in unit] for wave in layout]
-    earlier = _earlier(frozen, simulated=waves[0][0].simulated)
-    at_most = frozen.time_to_finish - frozen.time_to_roll_back
-    per_wave = timedelta(seconds=median(earlier)) if earlier else at_most
-    times = fit(
-        len(waves),
-        windows.usable(cluster.pk, spans, frozen),
-        length=per_wave,
-        margin=frozen.time_to_finish,
-        pause=timedelta(minutes=frozen.plan.waves.soak_minutes),
-    )
+    timed = timetable(cluster.pk, frozen, len(waves), spans, simulated=waves[0][0].simulated)
     teams = teams_by_node((node for wave in waves for node in wave), spans[0].start, spans[-1].end)
     out: list[Counter[Team | None]] = [Counter() for _ in waves]
     for gpus, wave in zip(out, waves, strict=True):
@@ -71,13 +62,30 @@ def of(cluster: Cluster, frozen: Frozen, layout: Layout, spans: list[Span]) -> F
             losers: list[Team | None] = [*teams[node.pk]] or [None]
             for team in losers:
                 gpus[team] += node.gpu_count
-    hours = per_wave / timedelta(hours=1)
+    hours = timed.per_wave / timedelta(hours=1)
     losses = [
         Loss(team, max(gpus[team] for gpus in out), total * hours)
         for team, total in sum(out, Counter()).items()
     ]
     losses.sort(key=lambda loss: (loss.team is None, str(loss.team)))
-    return Forecast(per_wave, len(earlier), times, losses)
+    return replace(timed, losses=losses)
+
+
+def timetable(
+    cluster_id: int, frozen: Frozen, waves: int, spans: list[Span], *, simulated: bool
+) -> Forecast:
+    """The times alone, of so many waves from now on."""
+    earlier = _earlier(frozen, simulated=simulated)
+    at_most = frozen.time_to_finish - frozen.time_to_roll_back
+    per_wave = timedelta(seconds=median(earlier)) if earlier else at_most
+    times = fit(
+        waves,
+        windows.usable(cluster_id, spans, frozen),
+        length=per_wave,
+        margin=frozen.time_to_finish,
+        pause=timedelta(minutes=frozen.plan.waves.soak_minutes),
+    )
+    return Forecast(per_wave, len(earlier), times, [])
 
 
 def _earlier(frozen: Frozen, *, simulated: bool) -> list[float]:

@@ -84,7 +84,7 @@ class NoticeSerializer(serializers.ModelSerializer[Notice]):
     class Meta:
         model = Notice
         fields = [
-            *("id", "change", "team", "event", "subject", "body", "created_at"),
+            *("id", "change", "team", "event", "subject", "body", "path", "created_at"),
             *("state", "attempts", "delivered_to", "error"),
         ]
 

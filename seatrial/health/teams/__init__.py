@@ -1,0 +1,1 @@
+"""What a team has, uses and waits for, and asking for more."""

@@ -1,0 +1,94 @@
+"""What teams state, which pre-flight reads, and what they ask for."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from seatrial.changes import needs, preflight
+from seatrial.changes.models import Notice
+from seatrial.changes.notices import destinations
+from seatrial.core.errors import Conflict, Forbidden, Invalid
+from seatrial.core.models import User
+from seatrial.health.teams import requests
+
+
+@pytest.fixture
+def check(world):
+    world.fleet("gpu[1-4]", team=world.team)
+    return lambda **plan: preflight.check(world.cluster, world.plan("gpu[1-4]", **plan))
+
+
+def about_vision(result):
+    return [warning for warning in result.warnings if "Vision" in warning]
+
+
+def test_preflight_reads_the_service_class_and_the_cuda_need(world, check):
+    assert about_vision(check()) == []
+    needs.state(world.owner, world.team, service_class="production")
+    assert "takes 4 of the 8 GPUs of Vision" in about_vision(check())[0]
+    assert about_vision(check(limits={"per_team": 1})) == []
+    needs.state(world.owner, world.team, service_class="standard", cuda="13.0")
+    assert not any("service class" in warning for warning in check().warnings)
+    assert "Vision needs CUDA 13.0" in check(driver="570.158.01").blockers[0]
+
+
+def test_preflight_warns_of_dates_to_avoid(world, check):
+    today = timezone.localdate()
+    needs.avoid(world.owner, world.team, first_day=today + timedelta(days=3), reason="Later")
+    assert about_vision(check()) == []
+    tomorrow = today + timedelta(days=1)
+    dates = needs.avoid(world.owner, world.team, first_day=today, last_day=tomorrow, reason="Demo")
+    result = check()
+    assert "“Demo”. The forecast takes gpu[1-4] then" in about_vision(result)[0]
+    assert result.blockers == []
+    needs.stop_avoiding(world.owner, dates)
+    assert about_vision(check()) == []
+
+
+def test_bad_needs_and_other_teams_are_refused(world):
+    today = timezone.localdate()
+    with pytest.raises(Forbidden):
+        needs.state(world.owner, world.other_team, cuda="12.8")
+    with pytest.raises(Invalid, match=r"like 12\.8"):
+        needs.state(world.owner, world.team, cuda="new")
+    with pytest.raises(Invalid, match="before the first"):
+        needs.avoid(world.owner, world.team, first_day=today, last_day=today.min, reason="x")
+    with pytest.raises(Invalid, match="two years"):
+        needs.avoid(world.owner, world.team, first_day=today.max, reason="x")
+
+
+def test_a_request_is_granted_as_an_allocation_and_both_sides_hear(world):
+    world.fleet("gpu1", team=world.other_team)
+    world.fleet("gpu2")
+    for user in User.objects.all():
+        User.objects.filter(pk=user.pk).update(email=f"{user}@example.org")
+    end = timezone.now() + timedelta(days=7)
+    asked = requests.ask(world.owner, world.team, gpus=2, kind="shared", ends_at=end, reason="Run")
+    with pytest.raises(Forbidden):
+        requests.grant(world.owner, asked, hosts="gpu2")
+    with pytest.raises(Conflict, match="Speech already has gpu1"):
+        requests.grant(world.operator, asked, hosts="gpu1")
+    requests.grant(world.operator, asked, hosts="gpu2")
+    made = asked.allocations.get()
+    assert (asked.state, made.team, made.shared, made.ends_at) == ("granted", world.team, True, end)
+    with pytest.raises(Conflict, match="granted already"):
+        requests.withdraw(world.owner, asked)
+    mail = destinations.Email(kind="email", host="127.0.0.1", sender="s@example.org")
+    assert {
+        notice.event: [place for place, _ in mail.deliveries("mail", notice, "")]
+        for notice in Notice.objects.all()
+    } == {
+        "capacity_wanted": ["mail: operator@example.org"],
+        "capacity_granted": ["mail: owner@example.org"],
+    }
+
+
+def test_a_request_is_declined_only_with_a_reason(world):
+    with pytest.raises(Forbidden):
+        requests.ask(world.owner, world.other_team, gpus=8, reason="Run")
+    asked = requests.ask(world.owner, world.team, gpus=8, reason="Run")
+    with pytest.raises(Invalid, match="reason"):
+        requests.decline(world.operator, asked, " ")
+    requests.decline(world.operator, asked, "None is free")
+    assert Notice.objects.get(team=world.team).body == "None is free"
