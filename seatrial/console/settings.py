@@ -2,13 +2,14 @@
 
 import os
 import warnings
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import dj_database_url
 import django_stubs_ext
 
-from seatrial.console import state
+from seatrial.console import oidc, state
 
 django_stubs_ext.monkeypatch()
 
@@ -53,7 +54,10 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "django_filters",
+    "django_otp.plugins.otp_static",
+    "django_otp.plugins.otp_totp",
     "django_tables2",
     "rest_framework",
     "drf_spectacular",
@@ -75,6 +79,7 @@ MIDDLEWARE = [
     "seatrial.console.guards.bodies.refuse_nul",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 DATA_UPLOAD_MAX_NUMBER_FILES = 500  # each may hold a file descriptor open
 ROOT_URLCONF = "seatrial.console.urls"
@@ -145,6 +150,23 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
     {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+# By name and address together, so that nobody can lock a colleague out from afar.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_SENSITIVE_PARAMETERS = ["username"]  # people type passwords there too
+AXES_LOCKOUT_CALLABLE = "seatrial.console.pages.people.signing_in.locked_out"
+OIDC = oidc.Provider.from_environment()
+OTP_TOTP_ISSUER = "Seatrial"
+REQUIRE_TOTP = os.environ.get("SEATRIAL_REQUIRE_TOTP", "").strip()
+if REQUIRE_TOTP not in ("", "passwords", "everyone"):
+    raise ValueError("SEATRIAL_REQUIRE_TOTP must be passwords or everyone.")
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "dashboard"
 LOGOUT_REDIRECT_URL = "sign-in"

@@ -17,6 +17,7 @@ _EVERYTHING = ~_NOTHING
 class Via(StrEnum):
     WEB = "web"
     TOKEN = "token"
+    SSO = "sso"
     SHELL = "shell"
     SYSTEM = "system"
 
@@ -45,7 +46,9 @@ class Actor:
     def name(self) -> str:
         if self.user:
             return self.user.username
-        return "(command line)" if self.via is Via.SHELL else "(Seatrial)"
+        return {Via.SHELL: "(command line)", Via.SSO: "(single sign-on)"}.get(
+            self.via, "(Seatrial)"
+        )
 
     @property
     def people(self) -> list[User]:

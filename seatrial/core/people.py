@@ -3,12 +3,13 @@
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import ProtectedError, QuerySet
+from django.db.models import Exists, F, OuterRef, ProtectedError, QuerySet
+from django_otp.plugins.otp_totp.models import TOTPDevice
 
 from seatrial.core import audit, clusters
 from seatrial.core.actors import Actor, Via
 from seatrial.core.errors import Conflict, Forbidden, Invalid
-from seatrial.core.models import Cluster, Grant, Role, Team, User
+from seatrial.core.models import Cluster, Grant, Identity, Role, Team, User
 from seatrial.core.permissions import Permission
 from seatrial.core.validation import save_checked
 
@@ -18,6 +19,14 @@ def visible_to(actor: Actor) -> QuerySet[User]:
     if actor.can_somewhere(Permission.ADMINISTER):
         return User.objects.all()
     return User.objects.filter(username=actor.name)
+
+
+def with_details(users: QuerySet[User]) -> QuerySet[User]:
+    """With their roles, and how they sign in."""
+    return users.prefetch_related("grants__cluster", "grants__team").annotate(
+        has_totp=Exists(TOTPDevice.objects.filter(user=OuterRef("pk"))),
+        has_sso=Exists(Identity.objects.filter(user=OuterRef("pk"))),
+    )
 
 
 def person(username: str) -> User:
@@ -81,6 +90,7 @@ def update_user(
     if is_active is not None and is_active != user.is_active:
         if not is_active:
             _keep_an_administrator(without=user)
+            end_sessions(user)
         user.is_active = is_active
         verb = "Reactivated" if is_active else "Deactivated"
         audit.record(actor, "user.update", user, f"{verb} {user}")
@@ -102,18 +112,30 @@ def set_password(actor: Actor, user: User, password: str, *, current: str = "") 
     audit.record(actor, "user.password", user, f"Set the password of {user}")
 
 
+def end_sessions(user: User) -> None:
+    """Signs them out everywhere. The caller has authorised."""
+    User.objects.filter(pk=user.pk).update(session_generation=F("session_generation") + 1)
+    user.refresh_from_db(fields=["session_generation"])
+
+
+def check_role(role: str, team: Team | None) -> None:
+    if role not in Role.values:
+        raise Invalid(f"There is no role “{role}”. Choose from {', '.join(Role.values)}.")
+    if (role == Role.TEAM_OWNER) != (team is not None):
+        raise Invalid("A team owner needs a team, and no other role takes one.")
+
+
 @transaction.atomic
 def grant_role(
     actor: Actor, user: User, role: str, *, cluster: Cluster | None = None, team: Team | None = None
 ) -> Grant:
     cluster_id = cluster.pk if cluster else None
     actor.require(Permission.ADMINISTER, cluster_id)
-    if role not in Role.values:
-        raise Invalid(f"There is no role “{role}”. Choose from {', '.join(Role.values)}.")
-    if (role == Role.TEAM_OWNER) != (team is not None):
-        raise Invalid("A team owner needs a team, and no other role takes one.")
+    check_role(role, team)
     grant, created = Grant.objects.get_or_create(user=user, role=role, cluster=cluster, team=team)
-    if created:
+    # Given by hand, a role no longer depends on the group that gave it.
+    if created or Grant.objects.filter(pk=grant.pk, from_sso=True).update(from_sso=False):
+        grant.from_sso = False
         audit.record(actor, "role.grant", user, f"Gave {user} the role: {grant}")
     return grant
 
@@ -121,6 +143,11 @@ def grant_role(
 @transaction.atomic
 def revoke_role(actor: Actor, grant: Grant) -> None:
     actor.require(Permission.ADMINISTER, grant.cluster_id)
+    if grant.from_sso:
+        raise Conflict(
+            f"A group gives {grant.user} this role, and would give it again. Take them out of the "
+            "group, take the role from the group, or deactivate them."
+        )
     if grant.role == Role.ADMIN and grant.cluster_id is None:
         _keep_an_administrator(without=grant.user)
     audit.record(actor, "role.revoke", grant.user, f"Took from {grant.user} the role: {grant}")
@@ -160,13 +187,14 @@ def delete_team(actor: Actor, team: Team) -> None:
 
 
 def _administrators() -> QuerySet[Grant]:
-    return Grant.objects.filter(role=Role.ADMIN, cluster=None, user__is_active=True)
+    """Not those whom a group makes so, since the provider can unmake them at any time."""
+    return Grant.objects.filter(role=Role.ADMIN, cluster=None, from_sso=False, user__is_active=True)
 
 
 def _keep_an_administrator(*, without: User) -> None:
     # Locked, so that two administrators cannot remove each other at once.
     if [grant.user_id for grant in _administrators().select_for_update()] == [without.pk]:
-        raise Conflict(f"{without} is the last administrator.")
+        raise Conflict(f"{without} is the last administrator whose role was given by hand.")
 
 
 def _set_password(user: User, password: str | None) -> None:

@@ -1,12 +1,11 @@
 """Services for API tokens."""
 
-import hashlib
-import secrets
 from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from rest_framework_api_key.crypto import KeyGenerator, split
 
 from seatrial.core import audit
 from seatrial.core.actors import Actor, Via
@@ -16,6 +15,15 @@ from seatrial.core.permissions import Permission
 from seatrial.core.validation import save_checked
 
 MAX_DAYS = 3650
+
+
+class _Keys(KeyGenerator):
+    def get_prefix(self) -> str:
+        # So that a scanner for leaked secrets can tell one.
+        return f"st_{super().get_prefix()}"
+
+
+_KEYS = _Keys()
 
 
 def visible_to(actor: Actor) -> QuerySet[Token]:
@@ -33,13 +41,13 @@ def issue(actor: Actor, user: User, *, name: str, days: int | None = None) -> tu
         raise Invalid(f"{user} is deactivated.")
     if days is not None and not 1 <= days <= MAX_DAYS:
         raise Invalid(f"A token lasts from 1 to {MAX_DAYS} days, or has no end.")
-    secret = f"st_{secrets.token_urlsafe(32)}"
+    secret, prefix, digest = _KEYS.generate()
     token = Token(
         user=user,
         issued_by=actor.user,
         name=name.strip(),
-        prefix=secret[:9],
-        digest=_digest(secret),
+        prefix=prefix,
+        digest=digest,
         expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
     save_checked(token)
@@ -56,12 +64,9 @@ def revoke(actor: Actor, token: Token) -> None:
 
 
 def authenticate(secret: str) -> Actor | None:
-    token = Token.objects.select_related("user").filter(digest=_digest(secret)).first()
-    if token and token.is_usable and token.user.is_active:
+    if not (secret.isascii() and secret.isprintable()):
+        return None
+    token = Token.objects.select_related("user").filter(prefix=split(secret)[0]).first()
+    if token and _KEYS.verify(secret, token.digest) and token.is_usable and token.user.is_active:
         return Actor.of(token.user, Via.TOKEN, token)
     return None
-
-
-def _digest(secret: str) -> str:
-    # The secret is 256 random bits, so a slow password hash would add nothing.
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

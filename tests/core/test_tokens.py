@@ -23,7 +23,9 @@ def test_a_token_acts_as_its_owner_does_now(world, secret):
 
 
 def test_the_secret_is_stored_nowhere(secret):
-    assert secret[9:] not in str([*Token.objects.values(), *AuditEntry.objects.values()])
+    assert secret.partition(".")[2] not in str(
+        [*Token.objects.values(), *AuditEntry.objects.values()]
+    )
 
 
 def test_nothing_but_the_secret_authenticates(secret):

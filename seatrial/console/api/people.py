@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from seatrial.console.api.base import Collection, Input, command, name_of
+from seatrial.console.api.sign_in import SigningIn
 from seatrial.console.filters.audit import AuditFilter
 from seatrial.core import clusters, people, tokens
 from seatrial.core.models import AuditEntry, Cluster, Grant, Role, Team, Token, User
@@ -20,15 +21,26 @@ class GrantSerializer(serializers.ModelSerializer[Grant]):
 
     class Meta:
         model = Grant
-        fields = ["id", "user", "role", "cluster", "team"]
+        fields = ["id", "user", "role", "cluster", "team", "from_sso"]
 
 
 class UserSerializer(serializers.ModelSerializer[User]):
     grants = GrantSerializer(many=True)
+    has_totp = serializers.BooleanField()
+    has_sso = serializers.BooleanField()
 
     class Meta:
         model = User
-        fields = ["id", "username", "email", "is_active", "last_login", "grants"]
+        fields = [
+            "id",
+            "username",
+            "email",
+            "is_active",
+            "last_login",
+            "grants",
+            "has_totp",
+            "has_sso",
+        ]
 
 
 class NewUser(Input):
@@ -47,11 +59,11 @@ class NewPassword(Input):
     current = serializers.CharField(default="", trim_whitespace=False)
 
 
-class Users(Collection):
+class Users(SigningIn, Collection):
     serializer_class = UserSerializer
 
     def visible(self) -> QuerySet[User]:
-        return people.visible_to(self.actor).prefetch_related("grants__cluster", "grants__team")
+        return people.with_details(people.visible_to(self.actor))
 
     @action(detail=False)
     def me(self, request: Request) -> Response:

@@ -44,7 +44,7 @@ def token(username: str, name: str, days: int | None) -> None:
 
 @click.group(cls=Group)
 def user() -> None:
-    """Add people and set their passwords."""
+    """Add people, set their passwords, and let them in again."""
 
 
 @user.command()
@@ -105,6 +105,30 @@ def password(username: str, password_stdin: bool) -> None:
     found = person(username)
     people.set_password(Actor.shell(), found, _ask_for_password(password_stdin))
     say(f"Set the password of {found}.")
+
+
+@user.command()
+@click.argument("username", metavar="USER")
+def unlock(username: str) -> None:
+    """Forget a person's wrong passwords and wrong codes."""
+    boot.console()
+    from seatrial.core import lockouts
+    from seatrial.core.actors import Actor
+
+    lockouts.unlock(Actor.shell(), found := person(username))
+    say(f"Unlocked {found}.")
+
+
+@user.command("remove-totp")
+@click.argument("username", metavar="USER")
+def remove_totp(username: str) -> None:
+    """Remove a person's authenticator and recovery codes, which signs them out everywhere."""
+    boot.console()
+    from seatrial.core import totp
+    from seatrial.core.actors import Actor
+
+    totp.remove(Actor.shell(), found := person(username))
+    say(f"Removed the authenticator of {found}.")
 
 
 def _ask_for_password(from_stdin: bool) -> str:

@@ -1,12 +1,15 @@
 from seatrial.core.models.audit import AuditEntry
 from seatrial.core.models.leased import Leased
 from seatrial.core.models.people import Cluster, Grant, Role, Team, Token, User
+from seatrial.core.models.sso import GroupRole, Identity
 from seatrial.core.models.streams import Stream, StreamEntry
 
 __all__ = [
     "AuditEntry",
     "Cluster",
     "Grant",
+    "GroupRole",
+    "Identity",
     "Leased",
     "Role",
     "Stream",

@@ -1,16 +1,25 @@
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Coalesce
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 
 class User(AbstractUser):
     """A person. Rights come from grants alone; people are deactivated, never deleted."""
 
+    session_generation = models.PositiveIntegerField(default=0)
+
     class Meta:
         ordering = ["username"]
+
+    def get_session_auth_hash(self) -> str:
+        """A session lasts while this stays the same: not past the day a site requires TOTP."""
+        terms = f"{self.password}/{self.session_generation}/{settings.REQUIRE_TOTP}"
+        return salted_hmac("seatrial.session", terms, algorithm="sha256").hexdigest()
 
 
 class Cluster(models.Model):
@@ -55,6 +64,7 @@ class Grant(models.Model):
     role = models.CharField(max_length=20, choices=Role)
     cluster = models.ForeignKey(Cluster, models.CASCADE, null=True, blank=True, related_name="+")
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="grants")
+    from_sso = models.BooleanField(default=False, help_text="It comes and goes with a group.")
 
     class Meta:
         ordering = ["id"]
@@ -80,8 +90,8 @@ class Token(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     issued_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     name = models.CharField(max_length=100)
-    prefix = models.CharField(max_length=12)
-    digest = models.CharField(max_length=64, unique=True)
+    prefix = models.CharField(max_length=12, unique=True)
+    digest = models.CharField(max_length=150)
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)

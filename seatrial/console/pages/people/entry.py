@@ -1,26 +1,19 @@
-"""Signing in, the first administrator, and one's own account."""
-
-from typing import Any
+"""The first administrator, and one's own account."""
 
 from django import forms
+from django.conf import settings
 from django.contrib import auth, messages
-from django.contrib.auth.views import LoginView
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from seatrial.console import first_run
-from seatrial.console.pages.base import Request, errors_on, form_page, posted, show_form
+from seatrial.console.pages.base import Request, errors_on, form_page, posted
 from seatrial.console.pages.forms import password_field
-from seatrial.core import people
-
-
-class SignIn(LoginView):
-    template_name = "people/sign_in.html"
-
-    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(**kwargs) | {"is_new": not people.has_administrator()}
+from seatrial.console.pages.people import signing_in
+from seatrial.core import people, totp
 
 
 class NewPasswordForm(forms.Form):
@@ -50,12 +43,13 @@ def setup(request: HttpRequest) -> HttpResponse:
             user = people.create_first_administrator(
                 username=form.cleaned_data["username"], password=form.cleaned_data["password"]
             )
-            auth.login(request, user)
             advice = (
                 "Discover your hosts next, then add an approver: nobody approves their own plan."
             )
             messages.success(request, f"You are an administrator and an operator. {advice}")
-            return redirect("dashboard")
+            return signing_in.first_step_passed(
+                request, user, reverse("dashboard"), by_password=True
+            )
     return render(request, "people/setup.html", {"form": form})
 
 
@@ -75,5 +69,10 @@ def account(request: Request) -> HttpResponse:
             auth.update_session_auth_hash(request, user)
             messages.success(request, "Changed your password, and signed you out elsewhere.")
             return redirect("account")
-    roles = ", ".join(map(str, request.actor.grants)) or "No role yet"
-    return show_form(request, form, user.username, "Change password", lede=roles)
+    context = {
+        "form": form,
+        "enrolled": totp.is_enrolled(user),
+        "provider": settings.OIDC,
+        "connect_key": signing_in.connect_key(request),
+    }
+    return render(request, "people/account.html", context)

@@ -20,7 +20,7 @@ from seatrial.console.pages.base import (
 )
 from seatrial.console.pages.forms import password_field
 from seatrial.console.pages.people.entry import NewPasswordForm
-from seatrial.core import clusters, people
+from seatrial.core import clusters, lockouts, people, sso, totp
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster, Grant, Role, Team, User
 from seatrial.core.permissions import Permission
@@ -57,7 +57,8 @@ class PersonForm(GrantForm):
 def person_list(request: Request) -> HttpResponse:
     request.actor.require_somewhere(Permission.ADMINISTER)
     context = {
-        "people": User.objects.prefetch_related("grants__cluster", "grants__team"),
+        "people": people.with_details(User.objects.all()),
+        "locked": lockouts.addresses(),
         "clusters": clusters.where(request.actor, Permission.READ),
     }
     return render(request, "people/people.html", context)
@@ -94,7 +95,13 @@ def person(request: Request, pk: int) -> HttpResponse:
         with errors_on(form):
             form.give(request.actor, user)
             return redirect("person", pk)
-    return render(request, "people/person.html", {"person": user, "form": form})
+    context = {
+        "person": user,
+        "form": form,
+        "enrolled": totp.is_enrolled(user),
+        "locked_from": lockouts.addresses().get(user.username),
+    }
+    return render(request, "people/person.html", context)
 
 
 @action
@@ -122,6 +129,32 @@ def set_password(request: Request, pk: int) -> HttpResponse:
             messages.success(request, f"Set the password of {user}, who is now signed out.")
             return redirect("person", pk)
     return show_form(request, form, f"Set the password of {user}", "Set password")
+
+
+@action
+def unlock(request: Request, pk: int) -> HttpResponse:
+    user = _person(request, pk)
+    with reporting(request, f"Unlocked {user}."):
+        lockouts.unlock(request.actor, user)
+    return redirect("person", pk)
+
+
+@action
+def remove_totp(request: Request, pk: int) -> HttpResponse:
+    user = _person(request, pk)
+    if user == request.actor.user:
+        return redirect("authenticator")
+    with reporting(request, f"Removed the authenticator of {user}, who is now signed out."):
+        totp.remove(request.actor, user)
+    return redirect("person", pk)
+
+
+@action
+def disconnect_sso(request: Request, pk: int) -> HttpResponse:
+    user = _person(request, pk)
+    with reporting(request, f"Disconnected {user}, who is now signed out."):
+        sso.disconnect(request.actor, user)
+    return redirect("person", pk)
 
 
 @action
