@@ -48,6 +48,7 @@ def stack(
     keep_in: Path | None = None,
     *,
     workers: int = 1,
+    threads: int = 16,
     settings: Mapping[str, str] | None = None,
 ) -> Iterator[Stack]:
     """The checkout's code, with an administrator who is also an operator, named `bench`.
@@ -76,7 +77,8 @@ def stack(
 
         port = free_port()
         web = start("web", "serve", "--port", str(port))
-        others = [start(f"worker {number + 1}", "worker") for number in range(workers)]
+        worker = ("worker", "--threads", str(threads))
+        others = [start(f"worker {number + 1}", *worker) for number in range(workers)]
         others += [start("beat", "beat")] if workers else []
         web.wait_until(lambda: listens(port))
         for each in others:

@@ -1,0 +1,81 @@
+"""Work for simulated nodes. These run beside a stack, by way of `production.python`."""
+
+import json
+import time
+from datetime import timedelta
+from importlib.resources import files
+from pathlib import Path
+
+from django.conf import settings
+from django.utils import timezone
+
+from seatrial.changes import approval, planning
+from seatrial.changes.formats.plan import Plan
+from seatrial.changes.verification import runs
+from seatrial.core import clusters, people
+from seatrial.core.actors import Actor
+from seatrial.core.models import Role, User
+from seatrial.inventory import discovery
+from seatrial.inventory.connectors.hosts import simulated_fleet_dir
+from seatrial.inventory.connectors.simulated.host import SimulatedHost
+from seatrial.inventory.connectors.simulated.machine import Machine
+from seatrial.inventory.formats import hostlist
+from seatrial.inventory.models import Transport
+
+
+def discover(hosts: str, **traits: object) -> None:
+    """Make nodes of eight GPUs, and wait until the workers have read them."""
+    for name in hostlist.expand(hosts):
+        SimulatedHost(simulated_fleet_dir() / name).create(Machine.hgx(name, gpus=8, **traits))
+    found = discovery.discover(
+        Actor.shell(), clusters.default(), hosts, transport=Transport.SIMULATED, pool="training"
+    )
+    while unread := found.hosts.exclude(due_at=None).count():
+        print(f"{unread:,} nodes to discover", flush=True)
+        time.sleep(1)
+
+
+def start_change(hosts: str, wave: int) -> None:
+    """A driver upgrade with a reboot and the suite `quick`. Prints its ID."""
+    procedure = files("seatrial.console.demo") / "simulated-driver.yaml"
+    _shelve("procedures", "simulated-driver", procedure.read_text())
+    now = timezone.now()
+    plan = {
+        "title": "Driver 580",
+        "targets": {"hosts": hosts},
+        "procedure": "simulated-driver",
+        "parameters": {"driver_version": "580.95.05"},
+        "rollback": {"scope": "failed"},
+        "waves": {"canary": 1, "size": wave},
+        "limits": {"max_out": wave},
+        "suite": "quick",
+        "window": {"start": now - timedelta(minutes=1), "end": now + timedelta(days=1)},
+    }
+    operator = _person(Role.OPERATOR)
+    change = planning.create(operator, Plan.from_data(plan))
+    planning.submit(operator, change)
+    approval.approve(_person(Role.APPROVER), change, revision=change.submitted.number)
+    print(change.pk)
+
+
+def start_run(hosts: str, repeats: int) -> None:
+    """One long check on every GPU. Prints each node's stream of samples."""
+    check = {"name": "matmul", "repeats": repeats, "timeout_s": 10 * repeats}
+    suite = {"version": 1, "name": "long", "title": "Long", "detect_pct": 3, "checks": [check]}
+    _shelve("suites", "long", json.dumps(suite))
+    run = runs.start(_person(Role.OPERATOR), clusters.default(), hosts, "long")
+    participants = run.participants.select_related("asset")
+    print(json.dumps({each.asset.name: each.stream for each in participants}))
+
+
+def _shelve(folder: str, name: str, text: str) -> None:
+    path = Path(settings.DATA_DIR) / folder / f"{name}.yaml"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+
+
+def _person(role: Role) -> Actor:
+    if not (user := User.objects.filter(username=role).first()):
+        user = people.create_user(Actor.shell(), username=role, password=None)
+        people.grant_role(Actor.shell(), user, role)
+    return Actor.of(user)
