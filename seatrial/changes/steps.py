@@ -4,8 +4,8 @@ Each turn asks the host first. Only a host that has the recorded journal, and no
 in it, is told to start; and the intent is committed before it is told.
 """
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -48,6 +48,7 @@ class StepRunner:
     # Whether to take each line as it is printed, for as long as the worker has a thread to spare.
     live: bool = False
     _unsaved: set[str] = field(default_factory=set, init=False)
+    _committing: bool = field(default=False, init=False)
 
     def run(self) -> None:
         """Returns once the step has ended; until then, raises `Wait`."""
@@ -73,7 +74,7 @@ class StepRunner:
         while True:
             try:
                 # The last lines and the end share a commit.
-                with self.visit.lease.commit() if self._is_over(journal) else nullcontext():
+                with self._commit() if self._is_over(journal) else nullcontext():
                     return self._take(journal)
             except _Running as running:
                 if not (self.live and workers.has_room()):
@@ -126,10 +127,10 @@ class StepRunner:
     def _send(self, journal: Journal) -> None:
         self.gate()
         step, looked_at = self.step, timezone.now()
-        with self.visit.lease.commit():
+        with self._commit():
             if step.sent_at is None:
                 self.visit.say(f"▸ {step}")
-            self._save(
+            self._set(
                 status=Status.SENT, boot_id=journal.boot_id, epoch=journal.epoch, sent_at=looked_at
             )
             self.on_send(True)
@@ -153,8 +154,9 @@ class StepRunner:
         self._set(status=Status.RUNNING)
 
     def _unsend(self) -> None:
-        with self.visit.lease.commit():
-            self._save(status=Status.WAITING)
+        with self._commit():
+            self._set(status=Status.WAITING)
+            self.step.save(update_fields=["status"])  # `on_send` looks at the rows
             self.on_send(False)
 
     def _take(self, journal: Journal) -> None:
@@ -193,15 +195,15 @@ class StepRunner:
             if journal.more:
                 raise GiveUp("The host's journal does not advance.")
             return
-        with self.visit.lease.commit():
+        with self._commit():
             lines = self.on_lines(journal.text.splitlines())
             if lines:
                 shown = [line[:2000] for line in lines]
                 streams.publish(self.visit.log_stream, "log", {"lines": shown})
-            self._save(offset=journal.offset, last_line=last_line(lines) or self.step.last_line)
+            self._set(offset=journal.offset, last_line=last_line(lines) or self.step.last_line)
             if journal.offset > MAX_LOG_BYTES:
                 self.visit.say("The rest of this step's output is only in the host's journal.")
-                self._save(offset=_TO_THE_END, last_line="")
+                self._set(offset=_TO_THE_END, last_line="")
 
     @property
     def _overdue(self) -> bool:
@@ -209,8 +211,8 @@ class StepRunner:
         return self.step.sent_at is not None and timezone.now() > self.step.sent_at + allowed
 
     def _end(self, status: Status, detail: str = "") -> None:
-        with self.visit.lease.commit():
-            self._save(status=status, detail=detail, ended_at=timezone.now())
+        with self._commit():
+            self._set(status=status, detail=detail, ended_at=timezone.now())
             if detail:
                 self.visit.say(f"{self.step}: {status.label.lower()}. {detail}")
 
@@ -221,10 +223,21 @@ class StepRunner:
         self._unsaved |= values.keys()
 
     def _save(self, **values: object) -> None:
-        self._set(**values)
-        with self.visit.lease.commit():
-            self.step.save(update_fields=self._unsaved if self.step.pk else None)
-        self._unsaved = set()
+        with self._commit():
+            self._set(**values)
+
+    @contextmanager
+    def _commit(self) -> Iterator[None]:
+        """The step's row is written once, at the end of the outermost."""
+        outermost, self._committing = not self._committing, True
+        try:
+            with self.visit.lease.commit():
+                yield
+                if outermost:
+                    self.step.save(update_fields=self._unsaved if self.step.pk else None)
+                    self._unsaved = set()
+        finally:
+            self._committing = not outermost
 
 
 def last_line(lines: list[str]) -> str:

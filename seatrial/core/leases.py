@@ -20,7 +20,6 @@ from django.apps import apps
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
-from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from seatrial.core.models import Leased
@@ -33,6 +32,14 @@ LEASE = timedelta(seconds=settings.LEASE_SECONDS)
 LONGEST_SILENCE = timedelta(seconds=120)
 NUDGE_PRESUMED_LOST = min(LEASE, timedelta(seconds=20))
 CLOCK_SLACK = timedelta(milliseconds=50)
+
+# In SQL, so that it is one statement and needs no transaction. The conditions are those of `due`.
+_CLAIM = """
+    UPDATE {table} SET leased_until = %(until)s,
+        generation = CASE WHEN generation < %(clock)s THEN %(clock)s ELSE generation + 1 END
+    WHERE id = %(id)s AND due_at <= %(soon)s AND (leased_until IS NULL OR leased_until < %(now)s)
+    RETURNING generation
+"""
 
 Row = TypeVar("Row", bound=Leased)
 
@@ -158,7 +165,8 @@ def keep_alive() -> None:
 def wake(rows: QuerySet[Row]) -> None:
     now = timezone.now()
     pks = list(rows.values_list("pk", flat=True))
-    rows.update(due_at=now, nudged_at=now)
+    if pks:
+        rows.update(due_at=now, nudged_at=now)
     for pk in pks:
         nudge(rows.model.task, pk)
 
@@ -215,11 +223,17 @@ def _claim(rows: QuerySet[Row], pk: int) -> Lease[Row] | None:
     now = timezone.now()
     # Hosts refuse generations older than one they have seen, from any row or database, so
     # generations start from the clock and not from zero.
-    generation = Greatest(F("generation") + 1, int(now.timestamp() * 1000))
-    with transaction.atomic():
-        if due(rows.model).filter(pk=pk).update(leased_until=now + LEASE, generation=generation):
-            return Lease(rows.get(pk=pk))
-    return None
+    times = {"now": now, "soon": now + CLOCK_SLACK, "until": now + LEASE}
+    values = {name: connection.ops.adapt_datetimefield_value(at) for name, at in times.items()}
+    with connection.cursor() as cursor:
+        cursor.execute(
+            _CLAIM.format(table=connection.ops.quote_name(rows.model._meta.db_table)),
+            values | {"id": pk, "clock": int(now.timestamp() * 1000)},
+        )
+        claimed = cursor.fetchall()
+    # If the generation has moved on already, so has the work.
+    row = rows.filter(pk=pk, generation=claimed[0][0]).order_by()[:1] if claimed else []
+    return Lease(row[0]) if row else None
 
 
 def _come_back(lease: Lease[Row], wait: Wait, on_activity: Callable[[Row], None]) -> None:

@@ -98,7 +98,7 @@ def test_simulated_results_are_no_baseline_or_peer_for_a_real_node(lab):
     lab.monkeypatch.setattr("seatrial.changes.visits.host_of", lambda node: host)
 
     assert outcomes(verify(lab, "gpu1")) == ["inconclusive"]
-    assert stored.healthy_peers(Measurement.objects.last()) == []
+    assert stored.healthy_peers(Measurement.objects.last(), "levels") == {}
 
 
 def test_small_drops_cannot_pile_up_over_changes(lab):

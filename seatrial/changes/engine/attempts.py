@@ -63,12 +63,15 @@ def run_steps(
                     break
                 if attempt and attempt.number >= MAX_ATTEMPTS:
                     break
-            with visit.lease.commit():
-                if attempt is None or step:
-                    attempt = _next_attempt(target, purpose, attempt)
-                step = attempt.steps.create(
-                    position=position, name=spec.name, irreversible=spec.irreversible
-                )
+            lost = step is not None
+            step = Step(
+                attempt=attempt, position=position, name=spec.name, irreversible=spec.irreversible
+            )
+            if attempt is None or lost:
+                # Together, since an attempt is found again by way of its steps.
+                with visit.lease.commit():
+                    step.attempt = attempt = _next_attempt(target, purpose, attempt)
+                    step.save()
         ended.append(step)
         if step.status != Step.Status.SUCCEEDED and purpose != Purpose.RESTORE:
             break

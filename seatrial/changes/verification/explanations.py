@@ -37,12 +37,11 @@ class Explanation:
 def explain(actor: Actor, verdict: Verdict) -> Explanation:
     measurement, before = verdict.measurement, verdict.compared_with
     here, run = measurement.circumstances, measurement.participant.run
-    peers = stored.healthy_peers(measurement) if actor.can(Permission.READ, run.cluster_id) else []
+    sees_peers = actor.can(Permission.READ, run.cluster_id)
+    peers = stored.healthy_peers(measurement, "circumstances") if sees_peers else {}
     return Explanation(
         since_before=causes.between(here, before.circumstances) if before else [],
-        from_peers=causes.from_most(here, [each.circumstances for each in peers])
-        if peers
-        else None,
+        from_peers=causes.from_most(here, list(peers.values())) if peers else None,
         notes=verdict.notes,
         standings=_standings(verdict),
     )

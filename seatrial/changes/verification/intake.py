@@ -107,10 +107,12 @@ class _Intake:
 
 
 def _follows_a_new_mig_layout(measurement: Measurement) -> bool:
-    change = measurement.participant.run.change
-    if change is None or measurement.stage != Measurement.Stage.AFTER:
+    participant = measurement.participant
+    if measurement.stage != Measurement.Stage.AFTER:
         return False
-    layout = change.submitted.frozen.procedure.components.get("mig_layout")
+    # A target has its change at hand. A control has none but its run's.
+    change = (participant.target or participant.run).change
+    layout = change and change.submitted.frozen.procedure.components.get("mig_layout")
     return bool(layout and layout.expect)
 
 

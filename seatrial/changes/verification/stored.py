@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from dataclasses import replace
 from statistics import median
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -133,31 +134,30 @@ def reference_figures(measurement: Measurement) -> dict[str, Figure]:
     }
 
 
-def healthy_peers(measurement: Measurement) -> list[Measurement]:
-    """The latest like measurement of each other node of the pool, unless that node failed it."""
+def healthy_peers(measurement: Measurement, field: str) -> dict[int, Any]:
+    """One field of each other node's latest like measurement in the pool, unless it failed it."""
     node = measurement.participant.asset
     alike = Measurement.objects.filter(
         peer_key=measurement.peer_key,
         participant__asset__cluster=node.cluster_id,
         participant__asset__pool=node.pool_id,
     ).exclude(participant__asset=node)
-    recent = alike.select_related("participant").only(
-        "levels", "circumstances", "participant__asset", "participant__outcome", "stage"
-    )
-    latest: dict[int, Measurement] = {}
-    for each in recent.order_by("-pk")[:_PEER_MEASUREMENTS]:
-        failed = each.participant.outcome == Outcome.FAIL
-        if not (failed and each.stage in (Stage.AFTER, Stage.ALONE)):
-            latest.setdefault(each.participant.asset_id, each)
-    return list(latest.values())
+    columns = ("participant__asset", "participant__outcome", "stage", field)
+    recent = alike.order_by("-pk").values_list(*columns)[:_PEER_MEASUREMENTS]
+    latest: dict[int, Any] = {}
+    for peer, outcome, stage, value in recent:
+        if not (outcome == Outcome.FAIL and stage in (Stage.AFTER, Stage.ALONE)):
+            latest.setdefault(peer, value)
+    return latest
 
 
 def crowds(measurement: Measurement, found: list[judge.Series]) -> dict[str, judge.Crowd]:
-    members = [measurement, *healthy_peers(measurement)]
+    own = {measurement.participant.asset_id: measurement.levels}
     peers: dict[str, list[judge.Peer]] = defaultdict(list)
-    for member in members:
-        for metric, levels in member.levels.items():
-            peers[metric] += [judge.Peer(str(member.pk), value) for value in levels.values()]
+    for node, by_metric in (own | healthy_peers(measurement, "levels")).items():
+        name = str(node)
+        for metric, levels in by_metric.items():
+            peers[metric] += [judge.Peer(name, value) for value in levels.values()]
     like = {each.metric: each for each in found if each.metric in peers}
     return {metric: judge.Crowd(each, peers[metric]) for metric, each in like.items()}
 

@@ -1,6 +1,9 @@
 """Who may read which stream."""
 
 import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -24,18 +27,19 @@ def may_read(actor: Actor, key: str) -> bool:
         rows = visible.get(found["kind"], Change.objects.none())
         cluster_id = rows.filter(pk=found["pk"]).values_list("cluster", flat=True).first()
         return cluster_id is not None and int(found["team"]) in actor.teams_in(cluster_id)
-    fleet = Permission.READ
-    readable = {
-        "change": Change.objects.filter(actor.clusters_where(fleet)),
-        "run": Run.objects.filter(actor.clusters_where(fleet)),
-        "discovery": Discovery.objects.visible_to(actor),
-        "rehearsal": Rehearsal.objects.filter(actor.clusters_where(fleet, "change__cluster")),
-        "samples": Participant.objects.visible_to(actor),
+    where = partial(actor.clusters_where, Permission.READ)
+    # Only the one that is asked for is built: every open socket asks every few seconds.
+    readable: dict[str, Callable[[], QuerySet[Any]]] = {
+        "change": lambda: Change.objects.filter(where()),
+        "run": lambda: Run.objects.filter(where()),
+        "discovery": lambda: Discovery.objects.visible_to(actor),
+        "rehearsal": lambda: Rehearsal.objects.filter(where("change__cluster")),
+        "samples": lambda: Participant.objects.visible_to(actor),
         # Logs can name other teams' jobs, so they are not for team owners.
-        "target-log": Target.objects.filter(actor.clusters_where(fleet, "asset__cluster")),
-        "run-log": Participant.objects.filter(actor.clusters_where(fleet, "asset__cluster")),
-    }.get(found["kind"])
-    return readable is not None and readable.filter(pk=found["pk"]).exists()
+        "target-log": lambda: Target.objects.filter(where("asset__cluster")),
+        "run-log": lambda: Participant.objects.filter(where("asset__cluster")),
+    }
+    return found["kind"] in readable and readable[found["kind"]]().filter(pk=found["pk"]).exists()
 
 
 def state_streams(actor: Actor, subject: Change | Run) -> list[str]:

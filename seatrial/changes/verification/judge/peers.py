@@ -35,9 +35,7 @@ class Group:
     @cached_property
     def spread(self) -> float:
         """A robust standard deviation of the slow side, where real fleets have their long tail."""
-        from scipy.stats import median_abs_deviation  # slow to import
-
-        both_sides = float(median_abs_deviation(self.scores, scale="normal"))
+        both_sides = NORMAL_MAD * float(np.median(np.abs(self.scores - self.middle)))
         if len(self.nodes) < _NODES_FOR_A_TAIL:
             return both_sides
         slow_side = NORMAL_MAD * (self.middle - float(np.quantile(self.scores, 0.25)))
