@@ -11,7 +11,7 @@ PYTEST = $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadgroup
 # Where Python is told not to keep bytecode, every start would compile the whole package again.
 COMPILE = $(BIN)/python -m compileall -q seatrial
 
-.PHONY: help demo test test-slow test-packaging bench lint install-dev requirements clean
+.PHONY: help demo test test-slow test-packaging bench lint install-dev requirements release-fixtures clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
@@ -50,6 +50,9 @@ requirements: $(VENV)/.created ## Pin what pyproject.toml asks for (ARGS=--upgra
 		--no-annotate --output-file requirements-dev.txt
 PINNING = pyproject.toml --quiet --universal --python-version 3.11 \
 	--custom-compile-command 'make requirements' $(ARGS)
+
+release-fixtures: install-dev ## Save what later versions must still open (once, at a release)
+	$(BIN)/python -m tests.release.fixtures make
 
 clean: ## Remove the virtual environment, the demo's state and the caches
 	rm -rf $(VENV) .demo build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

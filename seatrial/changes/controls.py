@@ -116,7 +116,7 @@ def decide(actor: Actor, unit: Unit, decision: str, reason: str = "") -> None:
 
 def _require_read(change: Change) -> None:
     if why := Reread.objects.of_change(change).why_wait():
-        raise Conflict(f"{why}. For one that cannot be reached, place a hold on it.")
+        raise Conflict(f"{why}.")
 
 
 def _end_by(actor: Actor, change: Change, ending: str, action: str, summary: str) -> None:

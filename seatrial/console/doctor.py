@@ -1,6 +1,5 @@
 """Checks of all that a console depends on. They only read, and what is unknown does not pass."""
 
-import fcntl
 import socket
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
-from seatrial.console import pulse
+from seatrial.console import pulse, state
 from seatrial.console.pulse import Pulse
 from seatrial.core import leases
 from seatrial.core.errors import Invalid, Refused
@@ -125,7 +124,7 @@ class Examination:
 
     def _workers(self) -> Found:
         if not settings.REDIS_URL:
-            if not _is_locked(settings.DATA_DIR / "console.lock"):
+            if not state.is_locked(settings.DATA_DIR / state.CONSOLE_LOCK):
                 cure = "Run `seatrial serve`. In production, give this command REDIS_URL."
                 return Status.FAILED, f"No console is running in {settings.DATA_DIR}.", cure
             running = "The console is running, with its own worker."
@@ -216,17 +215,6 @@ def _is_read_only() -> bool:
     with connection.cursor() as cursor:
         cursor.execute("SHOW transaction_read_only")
         return bool(cursor.fetchone()[0] == "on")
-
-
-def _is_locked(path: Path) -> bool:
-    try:
-        with path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
 
 
 def _why_no_login(node: Asset) -> str:

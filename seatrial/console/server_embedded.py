@@ -21,7 +21,7 @@ THREADS = 16
 def sole_console() -> AbstractContextManager[None]:
     """A second one could not hear the first one's queue or live events."""
     refusal = f"Another console is already running in {settings.DATA_DIR}."
-    return state.locked(settings.DATA_DIR / "console.lock", refusal=refusal)
+    return state.locked(settings.DATA_DIR / state.CONSOLE_LOCK, refusal=refusal)
 
 
 @contextmanager

@@ -15,6 +15,8 @@ VARIABLE = "SEATRIAL_DATA_DIR"
 # Holds the demo's passwords, and marks the directory as a demo's.
 DEMO_FILE = "demo.json"
 DATABASE_FILE = "seatrial.sqlite3"
+# Held by an embedded console for as long as it runs.
+CONSOLE_LOCK = "console.lock"
 
 # Set before the settings are loaded, by commands that must leave the directory as they find it.
 look_only = False
@@ -60,3 +62,14 @@ def locked(path: Path, *, refusal: str = "") -> Iterator[None]:
         except BlockingIOError:
             raise Conflict(refusal) from None
         yield
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

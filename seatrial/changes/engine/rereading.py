@@ -10,7 +10,7 @@ import re
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F, Min, QuerySet
+from django.db.models import F, Min, Q, QuerySet
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
@@ -117,7 +117,6 @@ def _settle(row: Reread, claims: Claims, unknown: list[Claim]) -> None:
     node = row.asset
     altering = [found for each in unknown if (found := _ALTERING.match(each.label))]
     named = {int(each["change"]) for each in altering}
-    # No step is named after a node, so its teams may read this.
     ran = f"It ran {some([each.string for each in altering], 3)} after the backup was taken"
     if altering:
         doubt = ran
@@ -127,9 +126,7 @@ def _settle(row: Reread, claims: Claims, unknown: list[Claim]) -> None:
         doubt = "It has lost its journal, so what it ran after the backup is unknown"
     else:
         doubt = ""
-    targets = _targets(node).filter(change__state__in=_OPEN) | _targets(node).filter(
-        change__in=named
-    )
+    targets = _targets(node).filter(Q(change__state__in=_OPEN) | Q(change__in=named))
     set_aside = False
     for target in targets:
         if why := doubt or _why_untraceable(target, unknown):
@@ -156,13 +153,15 @@ def _why_untraceable(target: Target, unknown: list[Claim]) -> str:
 
 
 def _do_without(lease: Lease[Reread]) -> None:
-    """A change waits for a node that cannot be read until someone keeps that node out."""
+    """A node that cannot be read is waited for, until someone keeps it out or retires it."""
     row, node = lease.row, lease.row.asset
     targets = _targets(node).filter(change__state__in=_OPEN)
-    needed = targets.exists() or _is_held_for_work(node)
-    kept_out = Hold.objects.active().filter(asset=node).exclude(kind__in=Hold.WORK).exists()
-    if not (kept_out if needed else timezone.now() > row.created_at + UNREACHABLE_FOR):
-        raise Wait(f"Cannot reach {node}", 15)
+    kept_out = Hold.objects.active().filter(asset=node).exclude(kind__in=Hold.WORK)
+    if early := timezone.now() < row.created_at + UNREACHABLE_FOR:
+        # The new machine may only lack its SSH key, so an old hold is no answer yet.
+        kept_out = kept_out.filter(placed_at__gte=row.created_at)
+    if not kept_out.exists() and Asset.objects.nodes().filter(pk=node.pk).exists():
+        raise Wait(f"Cannot reach {node}", 15 if early else 60)
     why = "It could not be read after the restore"
     with lease.commit():
         for target in targets:
@@ -190,7 +189,7 @@ def _set_aside(target: Target, why: str) -> None:
         if change.state in _OPEN:
             change.started_at, change.needs_approval = change.started_at or timezone.now(), False
             states.pause_for(change, "It went on after the backup, so it cannot be resumed.")
-    cut_off = Step.objects.filter(attempt__target__unit=unit, status__in=[*Step.OPEN])
+    cut_off = Step.objects.filter(attempt__target__unit=unit, status__in=Step.OPEN)
     cut_off.update(status=Step.Status.LOST, detail=f"{why}.", ended_at=timezone.now())
     unit.targets.filter(touched_at=None).update(touched_at=timezone.now())
     # As if its restore steps were lost: they too may have run, so they are not sent.

@@ -24,7 +24,10 @@ class RereadQuerySet(models.QuerySet["Reread"]):
     def why_wait(self) -> str:
         if not (names := list(self.values_list("asset__name", flat=True))):
             return ""
-        return f"The console was restored, and has yet to read {hostlist.fold(names)[:200]} again"
+        return (
+            f"The console was restored, and has yet to read {hostlist.fold(names)[:200]} again. "
+            "To go on without a node that cannot be reached, place a hold on it"
+        )
 
 
 class Reread(Leased):

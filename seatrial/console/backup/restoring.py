@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from django.conf import settings
 from django.db import DataError, IntegrityError, OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
 from seatrial.changes.engine import rereading
-from seatrial.console import schema
+from seatrial.console import schema, state
 from seatrial.console.backup import archive, files, saving, tables
 from seatrial.console.backup.archive import Manifest, Tell
 from seatrial.console.backup.tables import Model
@@ -69,6 +70,11 @@ def _models_of(manifest: Manifest, path: Path) -> dict[str, Model]:
 
 def _make_way(present: dict[str, Model], replace: bool, tell: Tell) -> Path | None:
     """Shut out every other process until the commit, and save what is about to be replaced."""
+    if not present and state.is_locked(settings.DATA_DIR / state.CONSOLE_LOCK):
+        raise Conflict(
+            f"A console is running in {settings.DATA_DIR} on another database. Stop it first, "
+            "or both would work on the nodes."
+        )
     # Every write is audited, so a console that holds anything has entries.
     log = present.get(AuditEntry._meta.db_table)
     if not replace:

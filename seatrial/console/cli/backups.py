@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from seatrial.console.cli import boot
-from seatrial.console.cli.base import Command, note, say
+from seatrial.console.cli.base import Command, note, say, still
 from seatrial.core.text import count
 
 
@@ -57,7 +57,8 @@ def restore(file: Path, replace: bool, check: bool) -> None:
         found = restoring.check(file, _now_and_then())
         say(f"It is whole: {count(found.rows, 'row')} of {found.taken_at:%Y-%m-%d %H:%M} UTC.")
         return
-    done = restoring.restore(file, replace=replace, tell=_now_and_then())
+    with still("restoring", every_s=30):
+        done = restoring.restore(file, replace=replace, tell=_now_and_then())
     found = done.manifest
     say(
         f"Restored {count(found.rows, 'row')} and {count(len(found.files), 'file')}, "
