@@ -11,7 +11,7 @@ from benchmarks.progress import Failed, note
 from benchmarks.results import Result
 
 # Each is a module here whose `run()` yields Results.
-PARTS: list[str] = ["live", "rollout"]
+PARTS = ["ingest", "pages", "scale", "live", "rollout"]
 
 
 @click.command()

@@ -22,6 +22,8 @@ LIMIT = 20  # of each kind
 MAX_LENGTH = 200
 # Any shorter is part of nearly every UUID.
 _SHORTEST_IDENTITY = 4
+# Any shorter could as well be a name or a version.
+_SHORTEST_WHOLE_IDENTITY = 10
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ def find(actor: Actor, text: str) -> list[Group]:
     text = " ".join(printable(text).split()).strip("\"'")
     if len(text) > MAX_LENGTH:
         raise Invalid(f"A search is at most {MAX_LENGTH} characters long.")
+    if hits := list(_device_called(actor, text)):
+        return [Group("Devices", hits[:LIMIT], len(hits) > LIMIT)]
     finders = {
         "Nodes and switches": _assets,
         "Devices": _devices,
@@ -95,6 +99,13 @@ def _page_of(asset: Asset) -> str:
     return reverse(asset.kind, args=[asset.pk])
 
 
+def _device_called(actor: Actor, text: str) -> Iterator[Hit]:
+    """A whole serial or UUID is answered from an index. Anything less means reading every row."""
+    if len(text) >= _SHORTEST_WHOLE_IDENTITY:
+        uids = [text, f"GPU-{text[4:].lower()}"] if text.upper().startswith("GPU-") else [text]
+        yield from _device_hits(actor, text, Q(serial__in=[text, text.upper()]) | Q(uid__in=uids))
+
+
 def _devices(actor: Actor, text: str) -> Iterator[Hit]:
     if len(text) < _SHORTEST_IDENTITY:
         return
@@ -106,6 +117,10 @@ def _devices(actor: Actor, text: str) -> Iterator[Hit]:
         | Q(uid__icontains=guid)
         | Q(pk__in=ports)
     )
+    yield from _device_hits(actor, text, matching)
+
+
+def _device_hits(actor: Actor, text: str, matching: Q) -> Iterator[Hit]:
     found = Device.objects.visible_to(actor).filter(matching).exclude(kind=Device.Kind.MIG)
     for device in found.select_related("asset")[: LIMIT + 1]:
         is_gpu, names = device.kind == Device.Kind.GPU, [device.serial, device.uid]
@@ -116,7 +131,7 @@ def _devices(actor: Actor, text: str) -> Iterator[Hit]:
             f"{device} of {device.asset}{state}",
             ", ".join(filter(None, [device.model, *names])),
             reverse("gpu", args=[device.pk]) if is_gpu else _page_of(device.asset),
-            exact=bool({text.lower(), f"0x{guid}"} & {name.lower() for name in names}),
+            exact=bool({text.lower(), f"0x{_as_guid(text)}"} & {name.lower() for name in names}),
             simulated=device.asset.simulated,
         )
 

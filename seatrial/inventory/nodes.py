@@ -13,6 +13,7 @@ from seatrial.core.permissions import Permission
 from seatrial.core.text import required
 from seatrial.core.validation import save_checked
 from seatrial.inventory import acceptance
+from seatrial.inventory.census import summarise_versions
 from seatrial.inventory.faults import recording
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import COMPONENTS
@@ -42,6 +43,14 @@ def named(cluster: Cluster, host_list: str) -> list[Asset]:
 
 def one_named(cluster: Cluster, name: str) -> Asset:
     return named(cluster, hostlist.check_name(name))[0]
+
+
+def require_real(node: Asset) -> None:
+    """Before a report from outside is stored on it."""
+    if node.kind != Asset.Kind.NODE:
+        raise Conflict(f"{node} is a {node.get_kind_display().lower()}, not a node.")
+    if node.simulated:
+        raise Conflict(f"{node} is simulated, and a real report does not belong on it.")
 
 
 def group_named(model: type[AnyGroup], cluster: Cluster, name: str) -> AnyGroup | None:
@@ -133,6 +142,7 @@ def retire_device(actor: Actor, device: Device, reason: str) -> None:
     if not missing.update(state=Device.State.REMOVED):
         raise Conflict(f"{device} is not missing, so it cannot be marked as removed.")
     Placement.objects.filter(device=device, until=None).update(until=timezone.now())
+    summarise_versions([node])
     recording.settle(device.faults.all(), timezone.now(), "The GPU is no longer in the node.")
     summarise_gpus(node)
     node.report_digest = ""

@@ -1,20 +1,15 @@
 """The reads that pages and the API share, scoped to the viewer and at a fixed number of queries."""
 
-from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
-from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Prefetch, QuerySet, Subquery
 
 from seatrial.core.actors import Actor
-from seatrial.inventory.formats.snapshot import COMPONENTS
-from seatrial.inventory.models import Allocation, Asset, Device, Placement, Version
+from seatrial.inventory.models import Allocation, Asset, Device, Placement, Rack, Version
 from seatrial.inventory.models.devices import DeviceQuerySet
 from seatrial.inventory.models.scoping import on_visible_asset
 
-
-class InUse(NamedTuple):
-    version: str
-    nodes: int
+MAX_RACKS_IN_MENU = 120
 
 
 def nodes(actor: Actor) -> QuerySet[Asset]:
@@ -36,9 +31,8 @@ def team_names(node: Any) -> list[str]:
 
 
 def gpus(actor: Actor) -> DeviceQuerySet:
-    """With the running `vbios`. Removed GPUs are among them."""
-    visible = Device.objects.visible_to(actor).gpus().select_related("asset")
-    return visible.annotate(vbios=_running("vbios", device=OuterRef("pk")))
+    """Removed GPUs are among them."""
+    return Device.objects.visible_to(actor).gpus().select_related("asset")
 
 
 def nics(actor: Actor) -> DeviceQuerySet:
@@ -52,22 +46,18 @@ def placements(actor: Actor, device: Device) -> QuerySet[Placement]:
     return device.placements.filter(on_visible_asset(actor)).select_related("asset")
 
 
-def versions_in_use(actor: Actor) -> dict[str, list[InUse]]:
-    """For each component, its running versions, commonest first."""
-    running = Version.objects.visible_to(actor).fitted().exclude(running="")
-    counted = running.values_list("component", "running").annotate(
-        nodes=Count("asset", distinct=True)
-    )
-    found = defaultdict(list)
-    for component, version, number in counted.order_by("-nodes", "running"):
-        found[component].append(InUse(version, number))
-    return {component: found[component] for component in COMPONENTS if component in found}
-
-
 def distinct(rows: QuerySet[Any], field: str) -> list[str]:
     """The values that a field takes, for a menu."""
     values = rows.prefetch_related(None).order_by(field).values_list(field, flat=True).distinct()
     return [value for value in values[:500] if value]
+
+
+def rack_names(actor: Actor) -> list[str]:
+    """For a menu. Empty if there are too many for one: a search finds them by name."""
+    members = Asset.objects.nodes().visible_to(actor).filter(rack=OuterRef("pk"))
+    racks = Rack.objects.filter(Exists(members)).order_by().values_list("name", flat=True)
+    names = list(racks[: MAX_RACKS_IN_MENU + 1])
+    return sorted(set(names)) if len(names) <= MAX_RACKS_IN_MENU else []
 
 
 def _running(component: str, **subject: OuterRef) -> Subquery:

@@ -1,6 +1,8 @@
 """What every endpoint shares: the actor, scoped rows, and checked input."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar
 
 from django.db.models import Model, QuerySet
@@ -80,9 +82,38 @@ class Collection(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
         # What a list leaves out by default can still be fetched by its ID.
         return queryset if self.detail else super().filter_queryset(queryset)
 
+    def list_columns(self, **worked_out: Any) -> Response:
+        """The list straight from the database, where a model for each row would cost too much.
+
+        Each of the serializer's fields is a column that JSON can hold as it is, or is given here.
+        """
+        columns = _columns_of(self.get_serializer_class()) | worked_out
+        rows: Any = _Columns(self.filter_queryset(self.get_queryset()), columns)
+        return self.get_paginated_response(self.paginate_queryset(rows))
+
     def show(self, row: Model, status: int = 200) -> Response:
         """The row as it is now, after a service has changed it."""
         return Response(self.get_serializer(self.visible().get(pk=row.pk)).data, status)
+
+
+@cache
+def _columns_of(shape: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+    return {name: "__".join(field.source_attrs) for name, field in shape().fields.items()}
+
+
+@dataclass
+class _Columns:
+    """What the paginator needs of a queryset. It is counted without its columns' joins."""
+
+    rows: QuerySet[Any]
+    columns: dict[str, Any]
+
+    def count(self) -> int:
+        return self.rows.count()
+
+    def __getitem__(self, page: slice) -> list[dict[str, Any]]:
+        found = self.rows.values_list(*self.columns.values())[page]
+        return [dict(zip(self.columns, row, strict=True)) for row in found]
 
 
 def command(

@@ -1,6 +1,9 @@
 """Nodes, their GPUs and NICs, and the versions that they run."""
 
-from django.db.models import QuerySet
+from typing import Any
+
+from django.db.models import Q, QuerySet, Value
+from django.db.models.functions import NullIf
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -19,8 +22,9 @@ from seatrial.console.api.sources import SchedulerStateSerializer
 from seatrial.console.filters.inventory import GpuFilter, NicFilter, NodeFilter
 from seatrial.core import clusters
 from seatrial.inventory import nodes, reading
+from seatrial.inventory.census import Census
 from seatrial.inventory.history.devices import stays
-from seatrial.inventory.models import Asset, Device, Port, Version
+from seatrial.inventory.models import Asset, Device, Port, Transport, Version
 from seatrial.inventory.models.assets import Status
 
 
@@ -114,7 +118,7 @@ class GpuSerializer(DeviceSerializer):
     uuid = serializers.CharField(source="uid")
     name = serializers.CharField(source="model")
     serial = serializers.SerializerMethodField()
-    vbios = serializers.CharField(allow_null=True)
+    vbios = serializers.SerializerMethodField()
     memory_total_mib = serializers.IntegerField(source="memory_mib", allow_null=True)
 
     class Meta(DeviceSerializer.Meta):
@@ -127,6 +131,9 @@ class GpuSerializer(DeviceSerializer):
     def get_serial(self, gpu: Device) -> str | None:
         """Null where the GPU reports none, as in a snapshot."""
         return gpu.serial or None
+
+    def get_vbios(self, gpu: Device) -> str | None:
+        return gpu.vbios or None
 
 
 class MigSerializer(serializers.ModelSerializer[Device]):
@@ -196,6 +203,13 @@ class Gpus(_Devices):
     def get_serializer_class(self) -> type[GpuSerializer]:
         return GpuSerializer if self.action == "list" else GpuDetailSerializer
 
+    def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return self.list_columns(
+            simulated=Q(asset__transport=Transport.SIMULATED),
+            serial=NullIf("serial", Value("")),
+            vbios=NullIf("vbios", Value("")),
+        )
+
 
 class Nics(_Devices):
     filterset_class = NicFilter
@@ -217,7 +231,7 @@ class Versions(Endpoint):
         """The running versions, and how many nodes have each."""
         rows = [
             {"component": component, **each._asdict()}
-            for component, versions in reading.versions_in_use(self.actor).items()
+            for component, versions in Census.of(self.actor).versions_in_use().items()
             for each in versions
         ]
         return self.paged(rows, VersionInUse)

@@ -28,7 +28,7 @@ def serve(host: str, port: int) -> None:
     boot.console()
     from django.conf import settings
 
-    from seatrial.console import first_run, server, server_embedded
+    from seatrial.console import first_run, handler, server, server_embedded
     from seatrial.core import people
 
     if host not in ("0.0.0.0", "::", ""):
@@ -46,6 +46,8 @@ def serve(host: str, port: int) -> None:
         lines = [f"Seatrial is at {address}", f"Its state is in {settings.DATA_DIR}"]
         if not people.has_administrator():
             lines.append(f"Create the first administrator: {address}/setup/?key={first_run.key()}")
+        if settings.REDIS_URL:
+            handler.pool_connections()
         server.serve(listener, lambda: say("\n".join(lines)))
 
 

@@ -79,10 +79,7 @@ class GpuFilter(_DeviceFilter):
     serial = filters.CharFilter()
     uuid = filters.CharFilter("uid")
     mig_enabled = filters.BooleanFilter(label="MIG")
-    vbios = filters.CharFilter(method="with_vbios", label="VBIOS")
-
-    def with_vbios(self, rows: Rows, name: str, version: str) -> Rows:
-        return rows.filter(pk__in=_running("vbios", version).values("device"))
+    vbios = filters.CharFilter(label="VBIOS")
 
 
 class NicFilter(_DeviceFilter):

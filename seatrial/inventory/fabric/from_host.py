@@ -1,6 +1,7 @@
 """What a node's own report says of its links."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from seatrial.inventory.fabric import names, troubles
@@ -17,15 +18,18 @@ def is_up(state: str) -> bool:
     return state.startswith(_CABLED)
 
 
-def counters_moved(node: Asset, snapshot: Snapshot) -> bool:
+def with_moved_counters(reports: Mapping[Asset, Snapshot]) -> set[Asset]:
     """They are in no digest, so that they never make an unchanged report look changed."""
-    known = node.ports.filter(counters__isnull=False).values_list(
-        "device__slot", "number", "counters"
-    )
-    read = {(each.pci_bus_id, each.port): each.counters for each in snapshot.port_readings}
-    return any(read.values()) and any(
-        (read.get((slot, number)) or counters) != counters for slot, number, counters in known
-    )
+    read = {
+        (node.pk, each.pci_bus_id, each.port): each.counters
+        for node, snapshot in reports.items()
+        for each in snapshot.port_readings
+        if each.counters
+    }
+    ports = Port.objects.filter(asset__in={pk for pk, *_ in read}, counters__isnull=False)
+    known = ports.order_by().values_list("asset", "device__slot", "number", "counters")
+    moved = {row[0] for row in known if read.get(row[:3], row[3]) != row[3]}
+    return {node for node in reports if node.pk in moved}
 
 
 def take_links(
@@ -33,11 +37,20 @@ def take_links(
 ) -> None:
     """After the node's devices and ports have been taken in, under its lock."""
     graph = Graph.of_node(node, at)
+    observe_ports(graph, node, graph.ports, snapshot, last_read)
+    graph.save()
+
+
+def observe_ports(
+    graph: Graph, node: Asset, ports: list[Port], snapshot: Snapshot, last_read: datetime | None
+) -> None:
+    """The graph holds whatever links these ports have. The caller saves it."""
+    at = graph.at
     graph.quiet.add(node.pk)  # its own ports' events say the same
     nics = {nic.uid: nic for nic in snapshot.nics or []}
     gpus = {gpu.uuid: gpu for gpu in snapshot.gpus}
     readings = {(each.pci_bus_id, each.port): each for each in snapshot.port_readings}
-    for port in graph.ports:
+    for port in ports:
         device, link = port.device, graph.link_at(port)
         if device is None:
             continue
@@ -53,7 +66,6 @@ def take_links(
         elif nic := nics.get(device.uid):
             reading = readings.get((nic.pci_bus_id, port.number))
             _take_port(graph, node, port, nic, reading, at - (last_read or at))
-    graph.save()
 
 
 def _seen_since(link: Link, at: datetime) -> bool:

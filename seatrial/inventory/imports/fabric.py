@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from seatrial.core.text import count, some
+from seatrial.inventory.census import summarise_versions
 from seatrial.inventory.fabric import layout
 from seatrial.inventory.fabric.from_host import take_links
 from seatrial.inventory.fabric.from_subnet import take_subnet
@@ -15,7 +16,7 @@ from seatrial.inventory.formats.nvidia_smi_topo import Topology
 from seatrial.inventory.formats.snapshot import Gpu, Nic, NicPort, NvLink, Snapshot
 from seatrial.inventory.imports import gpus
 from seatrial.inventory.imports.incoming import Effect, Incoming
-from seatrial.inventory.ingest.intake import Intake
+from seatrial.inventory.ingest.intake import Intake, save_new
 from seatrial.inventory.ingest.ports import take_ports
 from seatrial.inventory.ingest.versions import take_versions
 from seatrial.inventory.models import Asset, Device, Event, NodeLayout
@@ -98,9 +99,12 @@ def store_ports(incoming: Incoming[ibstat.PortStatus]) -> Effect:
         return _outdated(node, latest)
     nics = _adapters(incoming.output)
     devices = _devices(node, nics, effect)
-    intake, snapshot = Intake(node, incoming.at), Snapshot.model_construct(nics=nics)
-    take_ports(intake, snapshot, devices)
-    take_versions(intake, snapshot, devices)
+    intake = Intake(node, incoming.at, devices=devices)
+    snapshot = Snapshot.model_construct(nics=nics)
+    take_ports(intake, snapshot)
+    take_versions(intake, snapshot)
+    save_new([intake])
+    summarise_versions([node])
     Event.objects.bulk_create(intake.events)
     take_links(node, snapshot, incoming.at)
     # Its next report must be read in full, even if it is the same as its last.

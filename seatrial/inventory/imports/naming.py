@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from seatrial.core.errors import Conflict, Invalid
+from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
 from seatrial.core.text import some
 from seatrial.inventory.formats import hostlist
@@ -14,6 +14,7 @@ from seatrial.inventory.formats.reading import Part, Reading
 from seatrial.inventory.imports.gpus import MASKED_UUID
 from seatrial.inventory.imports.stores import STORES
 from seatrial.inventory.models import Asset, Device
+from seatrial.inventory.nodes import require_real
 
 _EXTENSIONS = {".xml", ".csv", ".json", ".txt", ".log", ".out", ".prom"}
 
@@ -54,10 +55,7 @@ def name_parts(
 
 def node_named(cluster: Cluster, name: str) -> tuple[Asset, bool]:
     node, is_new = Asset.objects.get_or_create(cluster=cluster, name=hostlist.check_name(name))
-    if node.kind != Asset.Kind.NODE:
-        raise Conflict(f"{node} is a {node.get_kind_display().lower()}, not a node.")
-    if node.simulated:
-        raise Conflict(f"{node} is simulated, and a real report does not belong on it.")
+    require_real(node)
     return node, is_new
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from seatrial.core.models import Cluster
 from seatrial.core.text import count, some
+from seatrial.inventory.census import summarise_versions
 from seatrial.inventory.formats import k8s_nodes, slurm_nodes
 from seatrial.inventory.formats.base import integer
 from seatrial.inventory.formats.k8s_nodes import KubernetesNodes
@@ -174,6 +175,7 @@ def _take_hardware(listed: dict[Asset, Listed], at: datetime) -> list[Event]:
     for (gpus, model), pks in resized.items():
         Asset.objects.filter(pk__in=pks, observed_at=None).update(gpu_count=gpus, gpu_model=model)
     Version.objects.bulk_create(first, ignore_conflicts=True)
+    summarise_versions({row.asset for row in first})
     Version.objects.filter(pk__in=confirmed, running_at__lt=at).update(running_at=at)
     return events
 

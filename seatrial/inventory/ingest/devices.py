@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
+from seatrial.inventory.census import summarise_versions
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest.intake import Intake, assign
 from seatrial.inventory.models import Asset, Device, Event, Placement, Port, Version
 
 Kind, State = Device.Kind, Device.State
-Devices = dict[tuple[str, str], Device]
 
 _COPIED = ("index", "serial", "vgpu", "remap_pending", "remap_failed")
 _SETTINGS = {
@@ -30,12 +30,11 @@ class Sighting:
     parent_uid: str | None = None
 
 
-def take_devices(intake: Intake, snapshot: Snapshot) -> Devices:
-    """Returns the devices that the report shows to be here, by kind and identity."""
+def take_devices(intake: Intake, snapshot: Snapshot) -> None:
     sightings = {(each.kind, each.uid): each for each in _sightings(snapshot)}
     here_or_seen = Q(asset=intake.node) | Q(uid__in=[uid for _, uid in sightings])
-    known = {(each.kind, each.uid): each for each in Device.objects.filter(here_or_seen)}
-    present: Devices = {}
+    rows = [] if intake.blank else Device.objects.filter(here_or_seen)
+    known, present = {(each.kind, each.uid): each for each in rows}, intake.devices
     placed = []
     for key, sighting in sightings.items():
         device = known.get(key) or Device(kind=sighting.kind, uid=sighting.uid, asset=intake.node)
@@ -58,7 +57,6 @@ def take_devices(intake: Intake, snapshot: Snapshot) -> Devices:
     for key, device in known.items():
         if key not in present and device.asset_id == intake.node.pk:
             _note_absence(intake, snapshot, device, slot_taken=(device.kind, device.slot) in taken)
-    return present
 
 
 def _sightings(snapshot: Snapshot) -> Iterator[Sighting]:
@@ -69,6 +67,7 @@ def _sightings(snapshot: Snapshot) -> Iterator[Sighting]:
                 "slot": gpu.pci_bus_id,
                 "label": None if gpu.index is None else f"GPU {gpu.index}",
                 "model": gpu.name,
+                "vbios": gpu.vbios or None,
                 "memory_mib": gpu.memory_total_mib,
                 "nvlinks": links,
             }
@@ -128,6 +127,8 @@ def _update(intake: Intake, device: Device, sighting: Sighting) -> bool:
 
 
 def _leave_former_node(intake: Intake, device: Device) -> None:
+    Version.objects.filter(device=device).update(asset=intake.node)
+    Port.objects.filter(device=device).update(asset=intake.node)
     if device.state != State.REMOVED:
         summary = f"{device} ({device.uid}) turned up in another node"
         Event.objects.create(
@@ -139,20 +140,18 @@ def _leave_former_node(intake: Intake, device: Device) -> None:
         # Its next report must be read in full, even if it is the same as its last.
         former.report_digest, former.impairment = "", f"{device} turned up in another node"
         former.save(update_fields=["emptied_slots", "report_digest", "impairment"])
-    Version.objects.filter(device=device).update(asset=intake.node)
-    Port.objects.filter(device=device).update(asset=intake.node)
+        summarise_versions([former])
 
 
 def _place(intake: Intake, devices: list[Device]) -> None:
-    new = [device for device in devices if device.pk is None]
-    # Parents first, so that their children can point at them.
-    Device.objects.bulk_create(device for device in new if device.kind != Kind.MIG)
-    Device.objects.bulk_create(device for device in new if device.kind == Kind.MIG)
-    Placement.objects.filter(device__in=devices, until=None).update(until=intake.at)
-    Placement.objects.bulk_create(
+    moved = [device for device in devices if device.pk]
+    if moved:
+        Placement.objects.filter(device__in=moved, until=None).update(until=intake.at)
+    intake.new_rows += [device for device in devices if device.pk is None]
+    intake.new_rows += [
         Placement(device=device, asset=intake.node, slot=device.slot, since=intake.at)
         for device in devices
-    )
+    ]
     for device in devices:
         identity = device.serial or device.uid
         intake.note(Event.Kind.DEVICE, f"{device} ({identity}) fitted at {device.slot}", device)

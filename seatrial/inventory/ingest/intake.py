@@ -1,9 +1,14 @@
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from django.db import models
 
-from seatrial.inventory.models import Asset, Device, Event, Hold
+from seatrial.inventory.models import Asset, Device, Event, Hold, Port
+
+# Those that a report shows to be in its node, by kind and identity.
+Devices = dict[tuple[str, str], Device]
 
 
 @dataclass
@@ -12,6 +17,12 @@ class Intake:
 
     node: Asset
     at: datetime
+    # Nothing is stored yet of the node or of its hardware, so there is nothing to look up.
+    blank: bool = False
+    devices: Devices = field(default_factory=dict)
+    ports: list[Port] = field(default_factory=list)
+    # Rows that wait for `save_new`, so that those of many reports go in one statement.
+    new_rows: list[models.Model] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     new_gpus: list[Device] = field(default_factory=list)
     # Each device that differs, with the earlier values of what differs.
@@ -21,6 +32,18 @@ class Intake:
         self.events.append(
             Event(asset=self.node, device=device, at=self.at, kind=kind, summary=summary, data=data)
         )
+
+
+def save_new(intakes: Iterable[Intake]) -> None:
+    """GPUs go first and their MIG instances next, so that other rows can point at them."""
+    by_kind: dict[tuple[type[models.Model], bool], list[models.Model]] = defaultdict(list)
+    for intake in intakes:
+        for row in intake.new_rows:
+            is_child = isinstance(row, Device) and row.kind == Device.Kind.MIG
+            by_kind[type(row), is_child].append(row)
+        intake.new_rows.clear()
+    for (model, _), rows in sorted(by_kind.items(), key=lambda x: (x[0][0] is not Device, x[0][1])):
+        model._base_manager.bulk_create(rows)
 
 
 def assign(row: models.Model, values: dict[str, object]) -> dict[str, object]:

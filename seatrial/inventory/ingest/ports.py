@@ -2,23 +2,26 @@ from django.db.models import Q
 
 from seatrial.inventory.fabric import layout, names
 from seatrial.inventory.formats.snapshot import Snapshot
-from seatrial.inventory.ingest.devices import Devices
 from seatrial.inventory.ingest.intake import Intake, assign
 from seatrial.inventory.models import Device, Event, Link, Port
 from seatrial.inventory.models.fabric import Medium
 
 
-def take_ports(intake: Intake, snapshot: Snapshot, devices: Devices) -> None:
-    rows = Port.objects.filter(asset=intake.node, device__isnull=False)
+def take_ports(intake: Intake, snapshot: Snapshot) -> None:
+    node, devices = intake.node, intake.devices
+    rows = [] if intake.blank else Port.objects.filter(asset=node, device__isnull=False)
     known = {(port.device_id, port.number): port for port in rows}
-    unclaimed = _unclaimed(intake, snapshot, {port.guid for port in known.values()})
+    guids = {port.guid for port in known.values()}
+    unclaimed = {} if intake.blank else _unclaimed(intake, snapshot, guids)
     counters = {(each.pci_bus_id, each.port): each.counters for each in snapshot.port_readings}
     confirmed = []
     for nic in snapshot.nics or []:
         if (device := devices.get((Device.Kind.NIC, nic.uid))) is None:
             continue
         for reported in nic.ports:
-            blank = unclaimed.pop(reported.guid or "", None) or Port(reported_at=intake.at)
+            blank = unclaimed.pop(reported.guid or "", None) or Port(
+                asset=node, device=device, reported_at=intake.at
+            )
             port = known.setdefault((device.pk, reported.port), blank)
             values = reported.model_dump(exclude={"port"}) | {
                 "asset_id": intake.node.pk,
@@ -40,9 +43,12 @@ def take_ports(intake: Intake, snapshot: Snapshot, devices: Devices) -> None:
             port = known.setdefault((device.pk, 0), blank)
             if assign(port, {"name": device.label}) and port.pk:
                 port.save()
-    Port.objects.bulk_create(port for port in known.values() if port.pk is None)
-    Port.objects.filter(pk__in=confirmed).update(reported_at=intake.at)
-    layout.keep(intake.node, layout.from_snapshot(snapshot), intake.at)
+    intake.ports = list(known.values())
+    intake.new_rows += [port for port in intake.ports if port.pk is None]
+    if confirmed:
+        Port.objects.filter(pk__in=confirmed).update(reported_at=intake.at)
+    if seats := layout.from_snapshot(snapshot):
+        layout.keep(node, seats, intake.at)
 
 
 def _unclaimed(intake: Intake, snapshot: Snapshot, known: set[str]) -> dict[str, Port]:

@@ -1,5 +1,6 @@
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -8,11 +9,13 @@ from django.utils import timezone
 
 from seatrial.core.text import count, printable
 from seatrial.inventory import holds
-from seatrial.inventory.fabric.from_host import counters_moved, take_links
+from seatrial.inventory.census import summarise_versions
+from seatrial.inventory.fabric.from_host import observe_ports, take_links, with_moved_counters
+from seatrial.inventory.fabric.graph import Graph
 from seatrial.inventory.faults import conditions, logs
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest.devices import take_devices
-from seatrial.inventory.ingest.intake import Intake, save_events
+from seatrial.inventory.ingest.intake import Intake, save_events, save_new
 from seatrial.inventory.ingest.ports import take_ports
 from seatrial.inventory.ingest.settings import take_settings
 from seatrial.inventory.ingest.versions import carry_ages, take_versions
@@ -34,38 +37,80 @@ def ingest(node: Asset, snapshot: Snapshot, *, at: datetime, contacted: bool = T
     node.refresh_from_db(from_queryset=Asset.objects.select_for_update(no_key=True))
     if node.observed_at and at < node.observed_at:
         return Outcome.OUTDATED
-    is_new = node.observed_at is None
-    intake, last_boot = Intake(node, at), node.host_identity.partition("/")[0]
+    return take_in([(Intake(node, at), snapshot)], contacted=contacted)[0]
+
+
+def take_in(reports: Sequence[tuple[Intake, Snapshot]], *, contacted: bool) -> list[Outcome]:
+    """One report of a locked node, or any number of blank nodes of one cluster."""
+    intakes = [intake for intake, _ in reports]
+    last_read = [intake.node.observed_at for intake in intakes]
+    last_boot = [intake.node.host_identity.partition("/")[0] for intake in intakes]
+    changed = [(intake, seen) for intake, seen in reports if _begin(intake, seen, contacted)]
+    for stages in ([take_devices], [take_ports, take_versions, take_settings]):
+        for intake, snapshot in changed:
+            for stage in stages:
+                stage(intake, snapshot)
+        save_new(intakes)
+    summarise_versions([intake.node for intake, _ in changed])
+    for intake, snapshot in changed:
+        gpus = [each for each in intake.devices.values() if each.kind == Device.Kind.GPU]
+        summarise_gpus(intake.node, len(snapshot.pci_gpus or []), gpus if intake.blank else None)
+    for intake in intakes:
+        intake.node.observed_at = intake.at
+        intake.node.save()
+    _take_links(reports, last_read, changed=bool(changed))
+    outcomes = []
+    for (intake, snapshot), read, boot in zip(reports, last_read, last_boot, strict=True):
+        _finish(intake, snapshot, boot, is_new=read is None)
+        known = Outcome.CHANGED if changed else Outcome.UNCHANGED
+        outcomes.append(known if read else Outcome.NEW)
+    save_new(intakes)
+    return outcomes
+
+
+def _begin(intake: Intake, snapshot: Snapshot, contacted: bool) -> bool:
+    """Take in what the report says of the node itself. Returns whether it differs from the last."""
+    node, digest = intake.node, digest_of(snapshot)
     if contacted:
         if node.unreachable:
             intake.note(Event.Kind.CONTACT, "Reachable again")
         node.unreachable = ""
         node.host_identity = identity_of(snapshot)
-    digest = _digest(snapshot)
-    changed = digest != node.report_digest
-    if changed:
-        carry_ages(node)
-        devices = take_devices(intake, snapshot)
-        take_ports(intake, snapshot, devices)
-        take_versions(intake, snapshot, devices)
-        take_settings(intake, snapshot)
-        node.report_digest, node.report_changed_at = digest, at
-        node.architecture = snapshot.architecture or node.architecture
-        if contacted:
-            node.problems = [problem.model_dump() for problem in snapshot.problems]
-        summarise_gpus(node, on_bus=len(snapshot.pci_gpus or []))
-    last_read, node.observed_at = node.observed_at, at
-    node.save()
-    if changed or counters_moved(node, snapshot):
-        take_links(node, snapshot, at, last_read)
+    if digest == node.report_digest:
+        return False
+    carry_ages(node)
+    node.report_digest, node.report_changed_at = digest, intake.at
+    node.architecture = snapshot.architecture or node.architecture
+    if contacted:
+        node.problems = [problem.model_dump() for problem in snapshot.problems]
+    return True
+
+
+def _take_links(
+    reports: Sequence[tuple[Intake, Snapshot]], last_read: list[datetime | None], *, changed: bool
+) -> None:
+    first, snapshot = reports[0]
+    if first.blank:
+        graph = Graph(first.node.cluster_id, first.at, [])
+        for intake, snapshot in reports:
+            observe_ports(graph, intake.node, intake.ports, snapshot, None)
+        graph.save()
+    elif changed or with_moved_counters({first.node: snapshot}):
+        take_links(first.node, snapshot, first.at, last_read[0])
+
+
+def _finish(intake: Intake, snapshot: Snapshot, last_boot: str, *, is_new: bool) -> None:
+    node = intake.node
     if is_new:
         intake.events.clear()
         intake.note(Event.Kind.DISCOVERED, f"First seen, with {count(node.gpu_count, 'GPU')}")
-    save_events(node, intake.events)
+    if intake.blank:
+        intake.new_rows += intake.events
+    else:
+        save_events(node, intake.events)
     _take_faults(intake, snapshot, last_boot)
     if intake.new_gpus and not is_new:
         holds.place_until_accepted(node, f"It has {count(len(intake.new_gpus), 'new GPU')}")
-    return Outcome.NEW if is_new else Outcome.CHANGED if changed else Outcome.UNCHANGED
 
 
 @transaction.atomic
@@ -83,9 +128,11 @@ def identity_of(snapshot: Snapshot) -> str:
     return f"{snapshot.boot_id}/{snapshot.epoch}" if snapshot.boot_id and snapshot.epoch else ""
 
 
-def summarise_gpus(node: Asset, on_bus: int = 0) -> None:
+def summarise_gpus(node: Asset, on_bus: int = 0, gpus: list[Device] | None = None) -> None:
     """Bring up to date the node's own fields that sum up its GPUs. The caller saves."""
-    gpus = list(Device.objects.gpus().fitted().filter(asset=node).only("model", "state", "slot"))
+    if gpus is None:
+        fitted = Device.objects.gpus().fitted().filter(asset=node)
+        gpus = list(fitted.only("model", "state", "slot"))
     node.emptied_slots = sorted(set(node.emptied_slots) - {gpu.slot for gpu in gpus})
     node.gpu_count = max(len(gpus) + len(node.emptied_slots), on_bus)
     node.gpu_model = Counter(gpu.model for gpu in gpus).most_common(1)[0][0] if gpus else ""
@@ -103,7 +150,7 @@ def summarise_gpus(node: Asset, on_bus: int = 0) -> None:
 
 def _take_faults(intake: Intake, snapshot: Snapshot, last_boot: str) -> None:
     node, at, boot_id = intake.node, intake.at, snapshot.boot_id or ""
-    if intake.new_gpus:
+    if intake.new_gpus and not intake.blank:
         logs.adopt(node, intake.new_gpus, boot_id)
     if boot_id and last_boot and boot_id != last_boot:
         conditions.rebooted(node, boot_id, at)
@@ -114,7 +161,7 @@ def _take_faults(intake: Intake, snapshot: Snapshot, last_boot: str) -> None:
             conditions.gpu_changed(device, earlier, at)
 
 
-def _digest(snapshot: Snapshot) -> str:
+def digest_of(snapshot: Snapshot) -> str:
     stable = snapshot.model_dump_json(
         exclude={
             "boot_id": True,

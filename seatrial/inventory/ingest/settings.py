@@ -14,16 +14,17 @@ def take_settings(intake: Intake, snapshot: Snapshot) -> None:
     if not read:
         return
     node, at = intake.node, intake.at
-    rows = {(row.name, row.subject): row for row in node.settings.filter(name__in=read)}
+    stored = [] if intake.blank else node.settings.filter(name__in=read)
+    rows = {(row.name, row.subject): row for row in stored}
     known = {name for name, _ in rows}
-    confirmed, new = [], []
+    confirmed = []
     for name, values in read.items():
         for subject, value in values.items():
             row = rows.pop((name, subject), None)
             if value is None:
                 continue
             if row is None:
-                new.append(
+                intake.new_rows.append(
                     Setting(
                         asset=node,
                         name=name,
@@ -44,8 +45,8 @@ def take_settings(intake: Intake, snapshot: Snapshot) -> None:
     for row in rows.values():
         _note(intake, row.name, row.subject, row.value, "")
         row.delete()
-    Setting.objects.bulk_create(new)
-    Setting.objects.filter(pk__in=confirmed).update(read_at=at)
+    if confirmed:
+        Setting.objects.filter(pk__in=confirmed).update(read_at=at)
 
 
 def _note(intake: Intake, name: str, subject: str, before: str, after: str) -> None:

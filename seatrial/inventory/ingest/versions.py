@@ -5,10 +5,10 @@ from typing import Literal
 from django.db import transaction
 
 from seatrial.core.text import printable
+from seatrial.inventory.census import summarise_versions
 from seatrial.inventory.formats.settings import NONE
 from seatrial.inventory.formats.snapshot import COMPONENTS, Snapshot
-from seatrial.inventory.ingest.devices import Devices
-from seatrial.inventory.ingest.intake import Intake, save_events
+from seatrial.inventory.ingest.intake import Devices, Intake, save_events, save_new
 from seatrial.inventory.models import Asset, Device, Event, Setting, Version
 from seatrial.inventory.models.assets import STALE_AFTER
 
@@ -16,8 +16,8 @@ Aspect = Literal["installed", "running"]
 Reading = tuple[Device | None, str, Aspect, str | None]
 
 
-def take_versions(intake: Intake, snapshot: Snapshot, devices: Devices) -> None:
-    _store(intake, _reported(snapshot, devices))
+def take_versions(intake: Intake, snapshot: Snapshot) -> None:
+    _store(intake, _reported(snapshot, intake.devices))
 
 
 @transaction.atomic
@@ -47,6 +47,8 @@ def record_versions(
         name: " ".join(printable(value or "").split())[:120] for name, value in versions.items()
     }
     _store(intake, [(None, name, aspect, value) for name, value in cleaned.items()])
+    save_new([intake])
+    summarise_versions([asset])
     save_events(asset, intake.events)
     return intake.events
 
@@ -61,9 +63,8 @@ def carry_ages(node: Asset) -> None:
 
 
 def _store(intake: Intake, readings: Iterable[Reading]) -> None:
-    rows = {
-        (row.device_id, row.component): row for row in Version.objects.filter(asset=intake.node)
-    }
+    stored = [] if intake.blank else Version.objects.filter(asset=intake.node)
+    rows = {(row.device_id, row.component): row for row in stored}
     confirmed: dict[str, list[int]] = {"installed": [], "running": []}
     for device, component, aspect, value in readings:
         key = (device.pk if device else None, component)
@@ -93,9 +94,10 @@ def _store(intake: Intake, readings: Iterable[Reading]) -> None:
                 before=earlier,
                 after=value,
             )
-    Version.objects.bulk_create(row for row in rows.values() if row.pk is None)
+    intake.new_rows += [row for row in rows.values() if row.pk is None]
     for name, pks in confirmed.items():
-        Version.objects.filter(pk__in=pks).update(**{f"{name}_at": intake.at})
+        if pks:
+            Version.objects.filter(pk__in=pks).update(**{f"{name}_at": intake.at})
 
 
 def _reported(snapshot: Snapshot, devices: Devices) -> Iterator[Reading]:

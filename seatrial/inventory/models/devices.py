@@ -10,6 +10,8 @@ from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.models.assets import Asset, Pool
 from seatrial.inventory.models.scoping import OnAssetQuerySet
 
+_FITTED_GPU = Q(kind="gpu") & ~Q(state="removed")
+
 
 class DeviceQuerySet(OnAssetQuerySet["Device"]):
     def gpus(self) -> Self:
@@ -46,6 +48,8 @@ class Device(models.Model):
 
     model = models.CharField(max_length=120, blank=True)
     serial = models.CharField(max_length=120, blank=True, db_index=True)
+    # A copy of its `Version`, so that a list of 100,000 GPUs is filtered by one index.
+    vbios = models.CharField(max_length=120, blank=True)
     memory_mib = models.PositiveIntegerField(null=True)
     mig_enabled = models.BooleanField(null=True)
     ecc_enabled = models.BooleanField(null=True)
@@ -61,6 +65,14 @@ class Device(models.Model):
 
     class Meta:
         ordering = ["asset_id", "kind", "slot", "id"]
+        indexes = [
+            models.Index(
+                fields=["asset", "slot", "id"], condition=_FITTED_GPU, name="gpus_in_order"
+            ),
+            models.Index(
+                fields=["vbios", "asset", "slot"], condition=_FITTED_GPU, name="gpus_by_vbios"
+            ),
+        ]
         constraints = [models.UniqueConstraint("uid", "kind", name="device_once")]
 
     def __str__(self) -> str:

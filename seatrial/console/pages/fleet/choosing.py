@@ -3,14 +3,15 @@
 from seatrial.console.pages.base import Request
 from seatrial.console.pages.lists import Menu
 from seatrial.inventory import reading
-from seatrial.inventory.models import Asset
+from seatrial.inventory.census import Census
 
 
 def node_menus(request: Request) -> list[Menu]:
-    visible, menus = Asset.objects.nodes().visible_to(request.actor), []
-    for name in ("cluster", "pool", "rack"):
+    census, menus = Census.of(request.actor), []
+    offered = {name: census.distinct(name) for name in ("cluster", "pool")}
+    for name, options in {**offered, "rack": reading.rack_names(request.actor)}.items():
         chosen = request.GET.get(name, "")
-        names = dict.fromkeys(filter(None, [*reading.distinct(visible, f"{name}__name"), chosen]))
+        names = dict.fromkeys(filter(None, [*options, chosen]))
         if len(names) > 1 or chosen:
             menus.append(Menu(name, name.capitalize(), [(each, each) for each in names], chosen))
     return menus

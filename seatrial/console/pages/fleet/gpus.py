@@ -10,8 +10,9 @@ from seatrial.console.pages.base import Request, action, page, reason, reporting
 from seatrial.console.pages.lists import Table, listing
 from seatrial.console.templatetags import ui
 from seatrial.inventory import nodes, reading
+from seatrial.inventory.census import Census
 from seatrial.inventory.history.devices import stays
-from seatrial.inventory.models import Asset, Device, Version
+from seatrial.inventory.models import Device
 
 
 class GpuTable(Table):
@@ -28,8 +29,7 @@ class GpuTable(Table):
 
 @page
 def gpu_list(request: Request) -> HttpResponse:
-    visible = Asset.objects.nodes().visible_to(request.actor)
-    vbios = Version.objects.visible_to(request.actor).filter(component="vbios")
+    census = Census.of(request.actor)
     found = listing(
         request,
         reading.gpus(request.actor),
@@ -37,10 +37,10 @@ def gpu_list(request: Request) -> HttpResponse:
         GpuTable,
         {
             "state": Device.State.choices,
-            "cluster": reading.distinct(visible, "cluster__name"),
-            "pool": reading.distinct(visible, "pool__name"),
-            "model": reading.distinct(visible, "gpu_model"),
-            "vbios": reading.distinct(vbios, "running"),
+            "cluster": census.distinct("cluster"),
+            "pool": census.distinct("pool"),
+            "model": census.distinct("gpu_model"),
+            "vbios": census.running("vbios"),
             "mig_enabled": [("true", "MIG on"), ("false", "MIG off")],
         },
     )

@@ -32,6 +32,7 @@ from seatrial.console.templatetags import ui
 from seatrial.core import people
 from seatrial.core.text import count
 from seatrial.inventory import discovery, holds, nodes, reading
+from seatrial.inventory.census import Census
 from seatrial.inventory.drift.matrix import is_off_standard
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.models import Allocation, Asset, Version
@@ -60,8 +61,7 @@ class NodeTable(Table):
 
 @page
 def node_list(request: Request) -> HttpResponse:
-    visible = Asset.objects.nodes().visible_to(request.actor)
-    drivers = Version.objects.visible_to(request.actor).filter(component="driver")
+    census = Census.of(request.actor)
     found = listing(
         request,
         reading.nodes(request.actor),
@@ -69,12 +69,12 @@ def node_list(request: Request) -> HttpResponse:
         NodeTable,
         {
             "status": Status.choices,
-            "cluster": reading.distinct(visible, "cluster__name"),
-            "pool": reading.distinct(visible, "pool__name"),
-            "rack": reading.distinct(visible, "rack__name"),
+            "cluster": census.distinct("cluster"),
+            "pool": census.distinct("pool"),
+            "rack": reading.rack_names(request.actor),
             "team": [team.name for team in people.teams_visible_to(request.actor)],
-            "gpu_model": reading.distinct(visible, "gpu_model"),
-            "driver": reading.distinct(drivers, "running"),
+            "gpu_model": census.distinct("gpu_model"),
+            "driver": census.running("driver"),
         },
     )
     return render(request, "fleet/nodes.html", {"listing": found})

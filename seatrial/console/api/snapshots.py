@@ -1,0 +1,65 @@
+"""Sending what the probe printed on many nodes."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from pydantic import ValidationError
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from seatrial.console.api.base import Endpoint, InCluster, Input, Shape
+from seatrial.core import clusters
+from seatrial.core.documents import describe
+from seatrial.core.permissions import Permission
+from seatrial.inventory import snapshots
+from seatrial.inventory.formats.snapshot import Snapshot
+from seatrial.inventory.ingest import Outcome
+
+
+@extend_schema_field({"type": "object", "additionalProperties": True})
+class SnapshotField(serializers.Field[Snapshot, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> Snapshot:
+        try:
+            snapshot = Snapshot.model_validate(data)
+        except ValidationError as error:
+            raise serializers.ValidationError(describe(error)[:5]) from None
+        # A newer probe may say more than is understood here, but this is some other document.
+        if not snapshot.model_fields_set:
+            raise serializers.ValidationError("This is not what `seatrial snapshot --json` prints.")
+        return snapshot
+
+
+class SentNode(Input):
+    name = serializers.CharField(help_text="It is created if it is new.")
+    snapshot = SnapshotField(help_text="What the probe, or `seatrial snapshot --json`, prints.")
+    rack = serializers.CharField(default="", allow_blank=True)
+    pool = serializers.CharField(default="", allow_blank=True)
+
+
+class SentNodes(InCluster):
+    nodes = serializers.ListField(child=SentNode(), min_length=1, max_length=snapshots.MAX_NODES)
+    taken_at = serializers.DateTimeField(default=None, help_text="Now, if it is left out.")
+
+
+class ReceivedNode(Shape):
+    id = serializers.IntegerField()
+    name = serializers.CharField()
+    outcome = serializers.ChoiceField([each.value for each in Outcome])
+
+
+class Received(Shape):
+    results = ReceivedNode(many=True)
+
+
+class Snapshots(Endpoint):
+    @extend_schema(request={"application/json": SentNodes}, responses=Received)
+    def create(self, request: Request) -> Response:
+        """Take in nodes with their GPUs, adapters, links and versions: all of them, or none."""
+        self.actor.require_somewhere(Permission.OPERATE)
+        given = self.given(SentNodes)
+        cluster = clusters.choose(self.actor, given["cluster"])
+        sent = [snapshots.Sent(**each) for each in given["nodes"]]
+        stored = snapshots.receive(self.actor, cluster, sent, taken_at=given["taken_at"])
+        results = [{"id": node.pk, "name": node.name, "outcome": word} for node, word in stored]
+        return Response({"results": results})

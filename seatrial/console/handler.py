@@ -1,0 +1,34 @@
+"""How the web process answers a request."""
+
+from asgiref.sync import sync_to_async
+from django.core.handlers.asgi import ASGIHandler
+from django.db import connection
+from django.http import HttpRequest, HttpResponseBase
+
+# Requests beyond this many at once wait their turn.
+MAX_CONNECTIONS = 32
+
+
+class Handler(ASGIHandler):
+    """Every view is synchronous, so a request goes to its thread once, and stays there.
+
+    Django's own handler goes back to the event loop between any two layers that could run on it.
+    """
+
+    def __init__(self) -> None:
+        self.load_middleware(is_async=False)
+
+    async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
+        return await sync_to_async(self.get_response)(request)
+
+
+def pool_connections() -> None:
+    """Each request has a new thread, and would otherwise start a PostgreSQL process of its own.
+
+    Not for a process with workers in it, whose threads never give their connections back.
+    """
+    if connection.vendor == "postgresql":
+        connection.close()
+        connection.settings_dict["CONN_HEALTH_CHECKS"] = True
+        options = connection.settings_dict["OPTIONS"]
+        options.setdefault("pool", {"min_size": 2, "max_size": MAX_CONNECTIONS})

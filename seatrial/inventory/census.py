@@ -1,0 +1,87 @@
+"""What kinds of asset a viewer has, and how many of each, from one pass over one table.
+
+A fleet has some twenty version rows a node, too many to count for every page. So each asset
+carries a summary of its own, which whatever writes those rows brings up to date here.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from django.db.models import Count, Sum
+
+from seatrial.core.actors import Actor
+from seatrial.inventory.formats.snapshot import COMPONENTS
+from seatrial.inventory.models import Asset, Version
+
+
+class InUse(NamedTuple):
+    version: str
+    nodes: int
+
+
+class Alike(NamedTuple):
+    """Assets that agree in all of these."""
+
+    kind: str
+    cluster: str
+    pool: str | None
+    gpu_model: str
+    running: list[list[str]]
+    assets: int
+    gpus: int
+
+
+@dataclass(frozen=True)
+class Census:
+    groups: list[Alike]
+
+    @classmethod
+    def of(cls, actor: Actor) -> Self:
+        rows = (
+            Asset.objects.visible_to(actor)
+            .order_by()
+            .values_list("kind", "cluster__name", "pool__name", "gpu_model", "running_versions")
+            .annotate(assets=Count("*"), gpus=Sum("gpu_count"))
+        )
+        return cls([Alike(*row[:4], json.loads(row[4] or "[]"), *row[5:]) for row in rows])
+
+    @property
+    def nodes(self) -> list[Alike]:
+        return [group for group in self.groups if group.kind == Asset.Kind.NODE]
+
+    def distinct(self, field: str) -> list[str]:
+        """The nodes' clusters, pools or GPU models, for a menu."""
+        return sorted({getattr(group, field) for group in self.nodes} - {None, ""})
+
+    def running(self, component: str) -> list[str]:
+        return sorted(each.version for each in self.versions_in_use().get(component, []))
+
+    def versions_in_use(self) -> dict[str, list[InUse]]:
+        """For each component, its running versions, commonest first."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for group in self.groups:
+            for component, version in group.running:
+                counts[component, version] += group.assets
+        found = defaultdict(list)
+        for (component, version), number in sorted(counts.items(), key=lambda x: (-x[1], x[0])):
+            found[component].append(InUse(version, number))
+        return {component: found[component] for component in COMPONENTS if component in found}
+
+
+def summarise_versions(assets: Collection[Asset]) -> None:
+    """After a running version has changed, or a device has come or gone."""
+    running = defaultdict(set)
+    rows = Version.objects.filter(asset__in=assets).fitted().exclude(running="").order_by()
+    for pk, component, version in rows.values_list("asset", "component", "running"):
+        running[pk].add((component, version))
+    outdated = defaultdict(list)
+    for asset in assets:
+        summary = json.dumps(sorted(running[asset.pk]), separators=(",", ":"))
+        if summary != asset.running_versions:
+            asset.running_versions = summary
+            outdated[summary].append(asset.pk)
+    for summary, pks in outdated.items():
+        Asset.objects.filter(pk__in=pks).update(running_versions=summary)

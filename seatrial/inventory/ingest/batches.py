@@ -1,0 +1,66 @@
+"""Many nodes' reports at once. Each ends as `ingest` would leave it, for far fewer statements."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from django.db import transaction
+
+from seatrial.inventory.fabric.from_host import with_moved_counters
+from seatrial.inventory.formats.snapshot import Snapshot
+from seatrial.inventory.ingest.intake import Intake
+from seatrial.inventory.ingest.report import Outcome, digest_of, identity_of, ingest, take_in
+from seatrial.inventory.models import Asset, Device, Port, Transport
+
+Reports = Mapping[Asset, Snapshot]
+
+
+@transaction.atomic
+def ingest_many(known: Reports, new: Reports, *, at: datetime) -> dict[Asset, Outcome]:
+    """The caller has locked the known nodes, and made the new ones in this transaction."""
+    repeats = _repeats(known, at)
+    Asset.objects.filter(pk__in=[node.pk for node in repeats]).update(observed_at=at)
+    outcomes = dict.fromkeys(repeats, Outcome.UNCHANGED)
+    strangers = {node: new[node] for node in _with_unheard_of_hardware(new)}
+    together = [(Intake(node, at, blank=True), snapshot) for node, snapshot in strangers.items()]
+    if together:
+        outcomes |= zip(strangers, take_in(together, contacted=True), strict=True)
+    # One by one, since a device may have gone from one of these to another.
+    for node, snapshot in {**known, **new}.items():
+        if node not in outcomes:
+            # That a node can send says nothing of whether the console can reach it.
+            contacted = node.transport == Transport.NONE
+            outcomes[node] = ingest(node, snapshot, at=at, contacted=contacted)
+    return outcomes
+
+
+def _repeats(reports: Reports, at: datetime) -> set[Asset]:
+    """The nodes whose reports tell nothing but that they are still as they were."""
+    same = {
+        node: snapshot
+        for node, snapshot in reports.items()
+        if node.observed_at and node.observed_at <= at and not node.unreachable
+        if node.host_identity == identity_of(snapshot) and not snapshot.xids
+        if node.report_digest == digest_of(snapshot)
+    }
+    return same.keys() - with_moved_counters(same)
+
+
+def _with_unheard_of_hardware(reports: Reports) -> list[Asset]:
+    """The nodes none of whose devices and ports is in the inventory, or in an earlier report."""
+    names = {node: identities(snapshot) for node, snapshot in reports.items()}
+    every = set().union(*names.values())
+    heard_of = set(Device.objects.filter(uid__in=every).order_by().values_list("uid", flat=True))
+    heard_of.update(Port.objects.filter(guid__in=every).order_by().values_list("guid", flat=True))
+    found = []
+    for node, own in names.items():
+        if heard_of.isdisjoint(own):
+            found.append(node)
+        heard_of |= own
+    return found
+
+
+def identities(snapshot: Snapshot) -> set[str]:
+    nics = snapshot.nics or []
+    names = [gpu.uuid for gpu in snapshot.gpus] + [nic.uid for nic in nics]
+    names += [port.guid for nic in nics for port in nic.ports]
+    return set(filter(None, names))

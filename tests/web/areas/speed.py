@@ -1,0 +1,5 @@
+PAGES = ""
+
+API = """
+POST /snapshots/                            operator-anywhere
+"""

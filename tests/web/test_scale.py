@@ -1,0 +1,89 @@
+"""What keeps pages as quick on a large fleet as on a small one. `make bench` has the times."""
+
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from seatrial.console.api.hardware import GpuSerializer
+from seatrial.console.pages.fleet import picture
+from seatrial.inventory import holds, nodes, reading
+from seatrial.inventory.census import Census
+from seatrial.inventory.ingest import record_versions
+from seatrial.inventory.models import Device, Version
+from tests.world import GOOD, OLD
+
+
+def queries(client, path):
+    with CaptureQueriesContext(connection) as made:
+        assert client.get(path, follow=True).status_code == 200
+    return [each["sql"] for each in made]
+
+
+@pytest.fixture
+def viewer(world, signed_in):
+    return signed_in(world.viewer)
+
+
+def test_no_list_reads_the_fleets_version_rows_and_no_serial_is_sought_by_scanning(world, viewer):
+    world.fleet("gpu1")
+    gpu = Device.objects.gpus().first()
+    for path in ("/", "/gpus/", f"/gpus/?vbios={gpu.vbios}", "/api/v1/gpus/", "/api/v1/versions/"):
+        assert not [sql for sql in queries(viewer, path) if "inventory_version" in sql], path
+    assert gpu.serial in viewer.get("/gpus/", {"vbios": gpu.vbios}).text
+    for identity in (gpu.serial, gpu.uid.upper()):
+        assert viewer.get("/search/", {"q": identity}).url == f"/gpus/{gpu.pk}/"
+        assert not [sql for sql in queries(viewer, f"/search/?q={identity}") if "LIKE" in sql]
+
+
+def test_the_census_follows_the_version_rows(world):
+    def agrees():
+        rows = Version.objects.fitted().exclude(running="")
+        stored = sorted(row[1:] for row in set(rows.values_list("asset", "component", "running")))
+        in_use = Census.of(world.viewer).versions_in_use()
+        counted = [(name, x.version) for name in in_use for x in in_use[name] for _ in range(x[1])]
+        return sorted(counted) == stored
+
+    world.fleet("a", gpus=1, vbios="old", team=world.team)
+    b, c = world.fleet("b,c", gpus=1, driver=GOOD)
+    assert agrees()
+    assert Census.of(world.owner).running("driver") == [OLD]
+
+    record_versions(b, {"bmc_firmware": "1.2"}, at=timezone.now())
+    assert agrees()
+
+    world.alter("b", gpus=world.machine("a").gpus)
+    world.discover("b")
+    assert agrees()
+    assert "old" not in Census.of(world.viewer).running("vbios")
+
+    world.alter("c", gpus=[])
+    world.discover("c")
+    nodes.retire_device(world.operator, c.devices.get(kind="gpu"), "Sent back")
+    assert agrees()
+
+
+def test_the_list_of_gpus_says_what_their_serializer_would(world, viewer):
+    world.fleet("gpu1")
+    Device.objects.gpus().filter(index=0).update(serial="", vbios="")
+    expected = GpuSerializer(reading.gpus(world.viewer), many=True).data
+    assert viewer.read("gpus/")["results"] == expected
+    assert (expected[0]["serial"], expected[0]["simulated"]) == (None, True)
+
+
+def test_of_too_many_racks_the_troubled_ones_are_shown(world, viewer, monkeypatch):
+    for name in "abc":
+        (node,) = world.fleet(name, rack=f"rack-{name}", gpus=1)
+    holds.place(world.operator, node, "Fan")
+    assert "rack-b</option>" in viewer.get("/nodes/").text
+    monkeypatch.setattr(picture, "MAX_NODE_TILES", 2)
+    monkeypatch.setattr(picture, "MAX_RACK_TILES", 2)
+    monkeypatch.setattr(reading, "MAX_RACKS_IN_MENU", 2)
+
+    page = viewer.get("/").text
+    assert re.findall(r">(rack-\w)<", page) == ["rack-a", "rack-c"]
+    assert all(words in page for words in ("1 of 1 held", "2 in service", "And 1 more rack,"))
+    assert "</option>" not in "".join(re.findall(r"rack-.{10}", viewer.get("/nodes/").text))
+    assert "rack-b</option>" in viewer.get("/nodes/?rack=rack-b").text
