@@ -72,9 +72,9 @@ class _Comparison:
 
     def _shape(self, old, new, place, sent, within=()):
         """`sent` is for what clients send, which may only widen. What they get may only narrow."""
-        if (reference := old.get("$ref")) and reference in within:
+        if id(old) in within:  # a shape that contains itself
             return
-        within = (*within, reference)
+        within = (*within, id(old))
         old, new = _flat(self.old, old), _flat(self.new, new)
         narrow, wide = (old, new) if sent else (new, old)
         if wide["type"] and not (narrow["type"] and narrow["type"] <= wide["type"]):
