@@ -6,6 +6,7 @@ from celery import shared_task
 from seatrial.changes.engine import rollout
 from seatrial.console import pulse, retention
 from seatrial.core import leases
+from seatrial.health.alerts import evaluation
 from seatrial.inventory.faults import holding
 from seatrial.inventory.sources import configured
 from seatrial.inventory.tasks import review_fabric
@@ -44,6 +45,16 @@ def apply_retention() -> None:
         apply_retention.apply_async(countdown=0.2, expires=_RETENTION_SECONDS)
 
 
+@lru_cache(maxsize=1)
+def _start_alerts(period: int) -> None:
+    evaluate_alerts.apply_async(expires=_REVIEW_SECONDS)
+
+
+@shared_task(name="seatrial.evaluate_alerts")
+def evaluate_alerts() -> None:
+    evaluation.evaluate_due()
+
+
 @shared_task(name="seatrial.sweep")
 def sweep() -> None:
     leases.sweep()
@@ -53,3 +64,4 @@ def sweep() -> None:
     _hold_for_faults(int(time.monotonic() / _SYNC_SECONDS))
     _sync_sources(int(time.monotonic() / _SYNC_SECONDS))
     _review_fabric(int(time.monotonic() / _REVIEW_SECONDS))
+    _start_alerts(int(time.monotonic() / _REVIEW_SECONDS))

@@ -54,7 +54,8 @@ def history_of(job, *, minutes=120, without=(), every=1, gpus=8):
         readings = sensors.read(machine, Scene(workloads=[job]), NOW, minutes * 60).readings
         of_gpus = [[row(gpu, metrics.GPU) for gpu in each.gpus.values()] for each in readings]
         of_host = [row(each.host, metrics.HOST) for each in readings]
-        arrays = [np.array(each, np.float32) for each in (of_gpus, of_host)]
+        shape = len(readings), gpus, len(metrics.GPU)
+        arrays = [np.array(of_gpus, np.float32).reshape(shape), np.array(of_host, np.float32)]
         for values in arrays:
             values[np.arange(len(values)) % every > 0] = np.nan
         fitted = tuple(Gpu(number * gpus + at, f"GPU {at}", H100.name) for at in range(gpus))

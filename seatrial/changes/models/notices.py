@@ -30,6 +30,8 @@ class Notice(Leased):
         CAPACITY_WANTED = "capacity_wanted", "Capacity wanted"
         CAPACITY_GRANTED = "capacity_granted", "Capacity granted"
         CAPACITY_DECLINED = "capacity_declined", "Capacity declined"
+        ALERT = "alert"
+        ALERT_RESOLVED = "alert_resolved", "Alert resolved"
 
     class State(models.TextChoices):
         WAITING = "waiting"

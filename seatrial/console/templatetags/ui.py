@@ -24,14 +24,14 @@ register = template.Library()
 _TONES = {
     "good": """good active approved as_planned completed current delivered in_service pass passed
         present read succeeded up""",
-    "busy": """applying awaiting baselining changing confirming draining measuring recording
-        restoring running sent soaking verifying""",
+    "busy": """applying awaiting baselining changing clearing confirming draining measuring
+        recording restoring running sent soaking verifying""",
     "warn": """blocked cordoned degraded differs drained empty errors flapping held in_review
         inconclusive kept miscabled narrow not_as_planned partial paused slow unclear undecided
-        waived wrong_rail""",
+        no_data waived wrong_rail""",
     "undo": "confirming_rollback reclaiming reverifying rolled_back rolling_back",
     "bad": """bad down fail failed failing lost missing not_ready quarantine quarantined rejected
-        timed_out unreachable""",
+        firing timed_out unreachable""",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
 

@@ -79,9 +79,9 @@ class Profile:
             self._levels[metric] = mean(np.where(self.occupied, self.series(metric), np.nan))
         return self._levels[metric]
 
-    def throttled(self, mask: int) -> Values:
-        """The share of its occupied samples in which each had one of these reasons."""
-        bits = np.where(self.occupied, self.series("throttle"), np.nan)
+    def throttled(self, mask: int, *, throughout: bool = False) -> Values:
+        """The share of its occupied samples, or of all, in which each had one of these reasons."""
+        bits = np.where(self.occupied | throughout, self.series("throttle"), np.nan)
         flagged = np.nan_to_num(bits).astype(np.int64) & mask > 0
         return mean(np.where(np.isnan(bits), np.nan, flagged))
 

@@ -10,12 +10,20 @@ from seatrial.health.diagnosis.rules.case import LOW_POWER, LOW_SM, Case, ruled_
 _HIGH_IOWAIT, _HIGH_CPU = 4.0, 75.0
 _HIGH_MEMORY_ACTIVITY, _LOW_TENSOR = 65.0, 35.0
 _QUIET_LINK_GB_S = 0.05
+_DENSE = 0.45  # tensor activity for each point of utilisation, which serving seldom reaches
 _WORK = ("utilisation", "sm_activity", "tensor_activity", "memory_activity", "power")
 NO_EFFORT = "Neither SM activity nor power with its limit was reported."
 BY_POWER = "SM activity was not reported, so power stands in for it."
 
 
 def input_bound(case: Case) -> Finding:
+    if case.most(copying := case.copying):
+        figures = case.figures(copying, *_WORK, "pcie")
+        evidence = [
+            f"Copies to or from the host fill the time of {case.count(copying)}: {figures}."
+        ]
+        against = ["Offloading weights or optimiser state to the host does this by design."]
+        return Finding(Cause.INPUT, Fit.FITS, evidence, against, case.name(copying))
     starved = case.judged & ~case.busy
     if (fit := case.extent(starved)) == Fit.NO:
         use = case.show("utilisation", case.judged)
@@ -26,7 +34,7 @@ def input_bound(case: Case) -> Finding:
         evidence.append(f"The host waits for storage: {host}.")
     elif typical(case.level("cpu")[starved]) >= _HIGH_CPU:
         evidence.append(f"The host's processors are nearly full: {host}.")
-    elif case.most(case.replica):
+    elif case.most(case.replica & ~(case.level("tensor_activity") > _DENSE * case.use)):
         return ruled_out(
             Cause.INPUT,
             "Each GPU has its gaps at its own times, as replicas do when they wait for requests.",
@@ -46,13 +54,13 @@ def input_bound(case: Case) -> Finding:
 
 def communication(case: Case) -> Finding:
     cause, spinning = Cause.COMMUNICATION, case.spinning
-    if case.judged.sum() == 1:
-        return ruled_out(cause, "Only one GPU was working.")
+    if case.most(case.copying):
+        return ruled_out(cause, "The data that moves is on its way to or from the host.")
     if np.isnan(case.effort[case.judged]).all():
         return unknown(cause, NO_EFFORT)
     if (fit := case.extent(spinning)) == Fit.NO:
         figures = case.figures(case.judged, *_WORK)
-        return ruled_out(cause, f"While they run kernels, the GPUs do real work: {figures}.")
+        return ruled_out(cause, f"The GPUs do not spin in kernels that do little: {figures}.")
     evidence = [
         f"A kernel is nearly always running on {case.count(spinning)}, yet little is computed: "
         f"{case.figures(spinning, *_WORK)}. That is how a GPU waits in a collective."
@@ -61,6 +69,9 @@ def communication(case: Case) -> Finding:
     if not case.profiled:
         fit = Fit.MAY_FIT
         against.append(BY_POWER)
+    if case.judged.sum() == 1:
+        fit = Fit.MAY_FIT
+        against.append("Only one GPU was working here, so any that it waits for are elsewhere.")
     links = np.array([typical(case.level(key)[spinning]) for key in ("nvlink", "network")])
     traffic = case.figures(spinning, "nvlink", "network")
     if (links >= _QUIET_LINK_GB_S).any():

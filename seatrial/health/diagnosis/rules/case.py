@@ -14,6 +14,7 @@ from seatrial.health.telemetry.frames import Values
 MIN_SAMPLES = 5
 # Below these a GPU that is never free is doing little: a collective's kernel spins on few SMs.
 LOW_SM, LOW_POWER, LOW_MEMORY_ACTIVITY = 52.0, 58.0, 45.0
+_COPYING_GB_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,18 @@ class Case(Profile):
     def spinning(self) -> Mask:
         """Always running a kernel, yet doing little."""
         streaming = self.level("memory_activity") >= LOW_MEMORY_ACTIVITY
-        # A throttled GPU draws little for another reason.
-        slowed = self.throttled(sum(metrics.THROTTLES)) >= 0.5
-        low = self.effort < (LOW_SM if self.profiled else LOW_POWER)
-        return self.busy & low & ~streaming & ~slowed
+        if self.profiled:
+            return self.busy & (self.effort < LOW_SM) & ~streaming
+        # These draw little for another reason. The cap's own bit is no guide: bursts set it.
+        slowed = self.throttled(metrics.HEAT | metrics.POWER_BRAKE | metrics.SLOWDOWN) >= 0.5
+        slowed |= self.level("power") >= 0.97 * self.level("power_limit")
+        return self.busy & (self.effort < LOW_POWER) & ~streaming & ~slowed
+
+    @cached_property
+    def copying(self) -> Mask:
+        """Doing little but moving data over PCIe, and not on its way to the network."""
+        pcie = self.level("pcie")
+        return self.spinning & (pcie >= _COPYING_GB_S) & (self.level("network") < pcie / 4)
 
     def has(self, metric: str) -> bool:
         return self.most(~np.isnan(self.level(metric)))

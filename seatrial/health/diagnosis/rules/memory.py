@@ -1,4 +1,4 @@
-"""Running out of memory. Full memory alone is no sign: servers and allocators take it on purpose."""
+"""Running out of memory. Full memory is no sign of it: servers and allocators fill it anyway."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,8 @@ from seatrial.health.diagnosis.rules.case import MIN_SAMPLES, Case, ruled_out, u
 from seatrial.health.telemetry.frames import Values
 
 # Shares of a GPU's memory. The allocation that fails is never sampled, so full is short of all.
-_FULL, _BRIMMING, _EMPTY = 0.88, 0.97, 0.2
-_GROWTH, _FALL = 0.03, 0.06
+_FULL, _BRIMMING, _EMPTY, _PROCESS = 0.88, 0.97, 0.2, 0.02
+_GROWTH, _LEAK, _FALL = 0.03, 0.1, 0.06
 _UNSEEN = "The failed allocation itself is never sampled. Only the job's log proves it."
 
 
@@ -25,11 +25,16 @@ class _Course:
     crashes: int  # lives in which it grew, and after which it was empty
     falls: int  # lives in which it grew
     growing: bool  # in the last life
+    leaking: bool  # the same, and far, at nearly every sample
+
+    @property
+    def concern(self) -> tuple[float, ...]:
+        return self.crashes, self.falls, self.leaking, self.last
 
     @classmethod
     def of(cls, shares: Values) -> "_Course":
         ends = np.flatnonzero((shares[:-1] >= _FULL) & (np.diff(shares) <= -_FALL)) + 1
-        *lives, last = (life[life > _EMPTY] for life in np.split(shares, ends))
+        *lives, last = (life[life > _PROCESS] for life in np.split(shares, ends))
         grew = np.array([_grew(life) for life in lives], bool)
         held = shares[shares > _EMPTY]
         return cls(
@@ -38,12 +43,18 @@ class _Course:
             crashes=int((grew & (shares[ends] <= _EMPTY)).sum()),
             falls=int(grew.sum()),
             growing=_grew(last),
+            leaking=_leaked(last),
         )
 
 
 def _grew(life: Values) -> bool:
     """In its later part, since every process grows as it starts."""
     return len(life) > 1 and bool(life[-1] - life[(len(life) - 1) // 2] >= _GROWTH)
+
+
+def _leaked(life: Values) -> bool:
+    steps = np.diff(life[len(life) // 2 :])
+    return len(steps) >= MIN_SAMPLES and bool(steps.sum() >= _LEAK and (steps > 0).mean() >= 0.8)
 
 
 def out_of_memory(case: Case) -> Finding:
@@ -59,9 +70,7 @@ def out_of_memory(case: Case) -> Finding:
         return unknown(cause, "Hourly means hide the moments at which memory runs out.")
     if not courses:
         return unknown(cause, "There are too few samples of memory used and memory size.")
-    at, worst = max(
-        courses.items(), key=lambda pair: (pair[1].crashes, pair[1].falls, pair[1].last)
-    )
+    at, worst = max(courses.items(), key=lambda pair: pair[1].concern)
     where = case.name(np.arange(len(seen)) == at)
     rise = f"Memory on {where} grew to {worst.peak:.0%} of its size"
     if worst.crashes >= 2:
@@ -81,7 +90,7 @@ def out_of_memory(case: Case) -> Finding:
     elif worst.crashes or worst.falls >= 2:
         fit, evidence = Fit.MAY_FIT, [f"{rise}, and fell back: {count(worst.falls, 'time')}."]
         against = ["A run that ends, or an allocator that frees its cache, does so too.", _UNSEEN]
-    elif worst.growing and worst.last >= _FULL:
+    elif worst.leaking or (worst.growing and worst.last >= _FULL):
         fit, evidence = Fit.MAY_FIT, [f"{rise}, and was still growing."]
         against = ["Nothing has failed yet, and a cache may stop at the size that it was given."]
     elif job.failed and len(seen[at]) < MIN_SAMPLES:

@@ -33,7 +33,7 @@ def unused(case: Case) -> Finding:
     job, working = case.facts.job, int(case.working.sum())
     reported = int((case.seen.any(axis=0)).sum())
     held = min(job.gpus, reported) if job and job.gpus is not None else None
-    if working and (held is None or 2 * working > held) or held == 0:
+    if held == 0 or 2 * working > (held or 0):
         return ruled_out(Cause.UNUSED, f"Work ran on {count(working, 'GPU')}.")
     evidence = [f"Work ran on {working or 'none'} of its {count(held or reported, 'GPU')}."]
     against = ["A job that is still loading, or is in a stage on the CPU, looks the same."]

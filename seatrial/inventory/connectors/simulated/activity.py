@@ -76,14 +76,15 @@ def _train(
         waiting[:] = 0.35 + 0.5 * job.severity
     elif job.trouble == Trouble.INPUT:
         stalled = (0.2 + 0.55 * job.severity) * (1 + 0.3 * together[:, :1])
-        if job.seed % 2:
+        # It is the storage, or all the processors, or one loader thread that shows nowhere.
+        if job.seed % 3 == 0:
             now.iowait += 0.05 + 0.2 * job.severity
-        else:
+        elif job.seed % 3 == 1:
             now.cpu[:] = 0.8 + 0.18 * job.severity
     elif job.trouble == Trouble.BANDWIDTH:
         now.memory_activity[:] = 0.72 + 0.25 * job.severity
         now.tensor[:] = 0.22 - 0.2 * job.severity
-        now.draw[:] = 0.72 - 0.12 * job.severity
+        now.draw[:] = 0.8 + 0.18 * job.severity
     elif job.trouble in (Trouble.STRAGGLER, Trouble.HEAT, Trouble.POWER):
         # The slowest never waits, and all the others wait for it.
         lag = 0.2 + 0.5 * job.severity if job.trouble == Trouble.STRAGGLER else 0.4 * job.severity

@@ -1,0 +1,76 @@
+from datetime import timedelta
+
+import django_tables2 as tables
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+
+from seatrial.console.filters.alerts import SilenceFilter
+from seatrial.console.pages import columns
+from seatrial.console.pages.base import (
+    Request,
+    action,
+    back,
+    errors_on,
+    form_page,
+    page,
+    posted,
+    reporting,
+    show_form,
+)
+from seatrial.console.pages.forms import ClusterForm, hosts_field, moment_field
+from seatrial.console.pages.lists import Table, listing
+from seatrial.console.templatetags import ui
+from seatrial.core.permissions import Permission
+from seatrial.health.alerts import services
+from seatrial.health.models import AlertRule, Silence
+
+USUAL_LENGTH = timedelta(hours=8)
+
+
+class SilenceTable(Table):
+    words = columns.Part("diagnosis/parts/silence.html", "silence", "Silence")
+    by = tables.Column("By")
+    created_at = columns.Shown(ui.when, "From")
+    until = columns.Shown(ui.when, "Until")
+    end = columns.Part("diagnosis/parts/end_silence.html", "silence")
+
+
+class SilenceForm(ClusterForm):
+    nodes = hosts_field(required=False, help_text="Leave it empty for the whole cluster.")
+    rule = forms.ChoiceField(choices=[("", "Every rule"), *AlertRule.choices], required=False)
+    until = moment_field()
+    reason = forms.CharField(max_length=2000, widget=forms.Textarea({"rows": 2}))
+
+
+@page
+def silence_list(request: Request) -> HttpResponse:
+    request.actor.require_somewhere(Permission.READ)
+    rows = Silence.objects.visible_to(request.actor)
+    menus = {"state": [("active", "Active"), ("ended", "Ended")]}
+    found = listing(request, rows, SilenceFilter, SilenceTable, menus, {"state": "active"})
+    return render(request, "diagnosis/silences.html", {"listing": found})
+
+
+@form_page
+def new(request: Request) -> HttpResponse:
+    initial = {"until": timezone.now() + USUAL_LENGTH, **request.GET.dict()}
+    form = SilenceForm(request.actor, posted(request), initial=initial)
+    if form.is_valid():
+        with errors_on(form):
+            cluster, hosts = form.take_cluster(), form.cleaned_data.pop("nodes")
+            made = services.silence(request.actor, cluster, hosts=hosts, **form.cleaned_data)
+            messages.success(request, f"Silenced: {made}.")
+            return redirect("silences")
+    lede = "They are still raised and listed, but are not sent and stay off the dashboard."
+    return show_form(request, form, "Silence alerts", "Silence them", lede=lede)
+
+
+@action
+def end(request: Request, pk: int) -> HttpResponse:
+    silence = get_object_or_404(Silence.objects.visible_to(request.actor), pk=pk)
+    with reporting(request, "The silence has ended."):
+        services.end_silence(request.actor, silence)
+    return back(request, "silences")

@@ -1,0 +1,1 @@
+"""GPUs that are unlike their peers, told of once for each rack or job."""

@@ -1,0 +1,149 @@
+"""Diagnosis and alerts as people meet them, with samples that came through the host protocol."""
+
+import html
+import re
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from seatrial.health.alerts import evaluation
+from seatrial.health.diagnosis import subjects
+from seatrial.health.models import Alert, Job, Minute, Silence
+from seatrial.inventory.connectors.simulated.workloads import Trouble
+from tests.health.watching import run, sample
+
+
+@pytest.fixture
+def job(world):
+    nodes = world.fleet("gpu[1-2]", gpus=4, rack="r1", team=world.team)
+    started = timezone.now() - timedelta(hours=1)
+    job = Job.objects.create(
+        cluster=world.cluster, key="7", state="running", gpus=8, started_at=started, team=world.team
+    )
+    job.nodes.set(nodes)
+    return job
+
+
+def links(answer):
+    found = re.findall(r'href="([^"]*)"[^>]*>([^<]+)</a>', answer.text.split("<main>")[1])
+    return {words: html.unescape(address) for address, words in found}
+
+
+@pytest.mark.parametrize(
+    ("kind", "trouble", "summary"),
+    [
+        ("training", Trouble.OUT_OF_MEMORY, "Out of memory."),
+        ("training", Trouble.COMMUNICATION, "Communication-bound."),
+        ("inference", Trouble.UNEVEN, "Uneven load across replicas."),
+        ("training", None, "Compute-bound. No trouble was found."),
+        ("inference", None, "No trouble was found."),
+    ],
+)
+def test_each_case_on_several_seeds(world, job, kind, trouble, summary):
+    for seed in range(5):
+        Minute.objects.all().delete()
+        run(world, "gpu[1-2]", kind, trouble=trouble, seed=seed)
+        sample(60)
+        assert subjects.of_job(world.owner, job).diagnosis.summary == summary
+
+
+def test_a_waiting_job_has_its_reason_and_only_staff_see_the_rest_of_the_queue(world, signed_in):
+    since = timezone.now() - timedelta(hours=3)
+    waiting = {"cluster": world.cluster, "state": "pending", "submitted_at": since}
+    job = Job.objects.create(key="1", gpus=16, reason="Resources", team=world.team, **waiting)
+    Job.objects.create(key="2", gpus=8, reason="Priority", **waiting)
+    for actor, sees_queue in ((world.viewer, True), (world.owner, False)):
+        page = signed_in(actor).get("/diagnosis/", {"job": job.pk}).text
+        assert "It has not started after 3 hours." in page
+        assert "“Resources”" in page
+        assert ("2 jobs waiting, for 24 GPUs" in page) == sees_queue
+
+
+def test_the_page_leads_to_the_charts_the_runbook_and_an_incident(world, job, signed_in):
+    run(world, "gpu[1-2]", trouble=Trouble.COMMUNICATION)
+    sample(20)
+    client = signed_in(world.operator)
+    found = links(client.get("/diagnosis/", {"job": job.pk}))
+    assert (
+        "gpu1" in client.get(found["Charts"]).text or "gpu[1-2]" in client.get(found["Charts"]).text
+    )
+    assert "slow-communication" in found["Runbook"]
+    assert client.get(found["Runbook"]).status_code == 200
+    assert "waits in a collective" in client.get(found["Open an incident"]).text
+
+
+def test_the_api_gives_every_cause_and_says_what_is_simulated(world, job, signed_in):
+    client = signed_in(world.viewer)
+    assert client.get("/api/v1/diagnosis/", {"job": job.pk}).json()["summary"] == "Not enough data."
+    run(world, "gpu[1-2]", trouble=Trouble.INPUT)
+    sample(20)
+    found = client.get("/api/v1/diagnosis/", {"nodes": "gpu[1-2]"}).json()
+    assert (found["simulated"], found["nodes"], found["job"]) == (True, "gpu[1-2]", None)
+    assert [each["cause"] for each in found["findings"] if each["trouble"]] == ["input"]
+
+
+def test_a_job_is_not_judged_by_what_ran_before_or_after_it(world, job):
+    now = timezone.now()
+    job.started_at, job.ended_at = now - timedelta(minutes=40), now - timedelta(minutes=20)
+    job.state = "completed"
+    run(world, "gpu[1-2]", trouble=Trouble.HEAT)
+    with world.host("gpu1").state() as state:
+        (hot,) = state.scene.workloads
+        period = {"since": job.started_at.timestamp(), "until": job.ended_at.timestamp()}
+        scene = [hot, hot.model_copy(update={"trouble": None, **period})]
+    for name in ("gpu1", "gpu2"):
+        with world.host(name).state() as state:
+            state.scene.workloads = scene
+    sample(60)
+    assert not subjects.of_job(world.viewer, job).diagnosis.troubles
+    assert subjects.of_nodes(world.viewer, "gpu[1-2]").diagnosis.summary == "Throttled by heat."
+
+
+@pytest.mark.parametrize("path", ["/diagnosis/", "/api/v1/diagnosis/"])
+def test_an_owner_cannot_tell_another_teams_job_or_node_from_none(world, job, signed_in, path):
+    world.fleet("theirs1", team=world.other_team)
+    Job.objects.update(team=world.other_team)
+    client = signed_in(world.owner)
+    assert client.get(path, {"job": job.pk}).status_code == 404
+    for name in ("theirs1", "theirs2"):
+        assert (
+            f"Not among the nodes that you may see: {name}."
+            in client.get(path, {"nodes": name}).text
+        )
+
+
+@pytest.mark.parametrize("path", ["/diagnosis/", "/api/v1/diagnosis/"])
+def test_a_bad_question_is_told_why(world, job, signed_in, path):
+    client = signed_in(world.viewer)
+    for query, words in [
+        ({"nodes": "gpu[1-"}, "is not a host list"),
+        ({"nodes": "gpu1", "start": "2999-01-01T00:00"}, "must start before it ends"),
+        ({"nodes": "gpu1", "start": "2001-01-01T00:00"}, "choose at most 40,000 hours"),
+        ({"nodes": "gpu1", "end": "0001-01-01T00:00"}, "out of range"),
+        ({"job": job.pk, "end": "2001-01-01T00:00"}, "had not started"),
+        ({"job": 10**30}, "less than or equal"),
+    ]:
+        assert words in client.get(path, query).text
+
+
+def test_an_alert_is_on_the_dashboard_and_its_node_until_it_is_silenced(world, job, signed_in):
+    run(world, "gpu[1-2]", trouble=Trouble.HEAT)
+    sample(20)
+    evaluation.evaluate(world.cluster)
+    client, alert = signed_in(world.operator), Alert.objects.get()
+    assert "Running hot in rack r1" in client.get("/").text
+    assert "slowed by heat" in client.get(f"/nodes/{world.node('gpu1').pk}/").text
+    found = links(client.get(f"/alerts/{alert.pk}/"))
+    assert "Throttled by heat." in client.get(found["Diagnose"]).text
+    assert "slowed by heat" in client.get(found["Open an incident"]).text
+    form = client.get(found["Silence"]).context["form"]
+    given = {name: form[name].value() for name in form.fields} | {"reason": "<b>Fans</b> on order"}
+    assert client.post(found["Silence"], given).status_code == 302
+    assert "Running hot in rack r1" not in client.get("/").text
+    page = client.get(f"/alerts/{alert.pk}/").text
+    assert "Silenced by operator until" in page
+    assert "&lt;b&gt;Fans" in page
+    assert client.get("/api/v1/alerts/", {"state": "silenced", "node": "gpu2"}).json()["count"] == 1
+    assert not client.post(f"/api/v1/silences/{Silence.objects.get().pk}/end/").json()["active"]
+    assert "Running hot in rack r1" in client.get("/alerts/").text
