@@ -146,6 +146,8 @@ def _load(
                 tell(f"Restored {done:,} of {total:,} rows.")
             yield line
 
+    if connection.vendor == "postgresql":
+        tables.execute("SET CONSTRAINTS ALL DEFERRED")  # migrations leave some immediate
     try:
         for name, table in manifest.tables.items():
             place, model = name, models[name]
