@@ -1,11 +1,13 @@
 """Files that pages and the API both hand out."""
 
-from django.http import HttpResponse
+from django.http import FileResponse, HttpResponse
 from django.utils.http import content_disposition_header
 
 from seatrial.core import clusters
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
+from seatrial.health.incidents import bundles
+from seatrial.health.models import Bundle
 from seatrial.inventory.sheets import services
 
 
@@ -16,3 +18,7 @@ def sheet(actor: Actor, cluster_name: str | None, name: str, file_format: str) -
     return HttpResponse(
         content, services.FORMATS[file_format], headers={"Content-Disposition": disposition}
     )
+
+
+def bundle(saved: Bundle) -> FileResponse:
+    return FileResponse(bundles.archive(saved), as_attachment=True, filename=f"{saved}.zip")

@@ -20,6 +20,8 @@ from seatrial.changes.verification import runs
 from seatrial.changes.verification.across import leading, trials
 from seatrial.core import leases
 from seatrial.core.models import Leased
+from seatrial.health.incidents import bundles
+from seatrial.health.models import Bundle
 from seatrial.inventory import discovery
 from seatrial.inventory.models import DiscoveryHost, Reconciler
 from seatrial.inventory.scheduling import reconciler
@@ -28,6 +30,7 @@ _TURNS: dict[type[Leased], Callable[[int], None]] = {
     Reread: rereading.reread_node,
     DiscoveryHost: discovery.read_host,
     Reconciler: reconciler.reconcile,
+    Bundle: bundles.work_on_bundle,
     Notice: outbox.send,
     RehearsedNode: rehearsals.rehearse_node,
     Soak: soaking.watch,

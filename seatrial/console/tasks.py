@@ -7,6 +7,8 @@ from seatrial.changes.engine import rollout
 from seatrial.console import pulse, retention
 from seatrial.core import leases
 from seatrial.health.alerts import evaluation
+from seatrial.health.incidents import bundles
+from seatrial.health.models import Bundle
 from seatrial.inventory.faults import holding
 from seatrial.inventory.sources import configured
 from seatrial.inventory.tasks import review_fabric
@@ -53,6 +55,11 @@ def _start_alerts(period: int) -> None:
 @shared_task(name="seatrial.evaluate_alerts")
 def evaluate_alerts() -> None:
     evaluation.evaluate_due()
+
+
+@shared_task(name=Bundle.task)
+def save_bundle(pk: int) -> None:
+    bundles.work_on_bundle(pk)
 
 
 @shared_task(name="seatrial.sweep")

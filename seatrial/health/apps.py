@@ -6,6 +6,8 @@ class HealthConfig(AppConfig):
 
     def ready(self) -> None:
         """The inventory may not import this layer, so its tables are added to from here."""
+        from seatrial.changes import disruptions
+        from seatrial.health.incidents import bundles
         from seatrial.health.jobs import files, sources
         from seatrial.health.telemetry.sources import exporters, probe, prometheus
         from seatrial.inventory.imports.stores import STORES
@@ -20,3 +22,4 @@ class HealthConfig(AppConfig):
         SINGLE.update([Source.Kind.SLURM_JOBS, Source.Kind.PODS, Source.Kind.TELEMETRY])
         STORES["slurm-sacct"] = files.store_accounting
         STORES["k8s-pods"] = files.store_pods
+        disruptions.listeners.append(bundles.before_disruption)

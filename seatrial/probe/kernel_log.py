@@ -1,4 +1,4 @@
-"""The Xid lines in the kernel's log."""
+"""The kernel's log, and the Xid lines in it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from seatrial.probe import system
 
-_MAX_XIDS = 200
+_MAX_XIDS, _MAX_TEXT = 200, 512 * 1024
 
 
 def uptime(root: Path) -> float | None:
@@ -19,8 +19,27 @@ def uptime(root: Path) -> float | None:
 
 def xids(root: Path) -> list[dict[str, Any]] | None:
     """The latest in the kernel's log, or None if it cannot be read."""
+    booted_s, records = uptime(root) or 0, _records(root, "Xid (")
+    if records is None:
+        return None
+    return [
+        {"number": n, "age_s": max(booted_s - at, 0), "uptime_s": at, "message": message[:300]}
+        for n, at, message in records[-_MAX_XIDS:]
+    ]
+
+
+def text(root: Path) -> str | None:
+    """The end of it, as dmesg prints it."""
+    records = _records(root)
+    if records is None:
+        return None
+    whole = "".join(f"[{at:12.6f}] {message}\n" for _, at, message in records)
+    return whole if len(whole) <= _MAX_TEXT else whole[-_MAX_TEXT:].partition("\n")[2]
+
+
+def _records(root: Path, containing: str = "") -> list[tuple[int, float, str]] | None:
+    """Each one's number, seconds since boot and message."""
     chunks: list[bytes] = []
-    booted_s = uptime(root)
     try:
         log = os.open(root / "dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
@@ -38,11 +57,7 @@ def xids(root: Path) -> list[dict[str, Any]] | None:
     found = []
     for line in b"".join(chunks).decode(errors="replace").splitlines():
         header, _, message = line.partition(";")
-        if "Xid (" in message and not line.startswith(" "):
+        if message and containing in message and not line.startswith(" "):
             _, number, microseconds = header.split(",")[:3]
-            stamp = int(microseconds) / 1e6
-            age = max((booted_s or 0) - stamp, 0)
-            found.append(
-                {"number": int(number), "age_s": age, "uptime_s": stamp, "message": message[:300]}
-            )
-    return found[-_MAX_XIDS:]
+            found.append((int(number), int(microseconds) / 1e6, message))
+    return found

@@ -27,4 +27,8 @@ def answer(state: Path, verb: str, arguments: dict[str, Any]) -> dict[str, Any]:
         from seatrial.probe import telemetry
 
         return telemetry.take()
+    if verb == "kernel_log":
+        from seatrial.probe import kernel_log, system
+
+        return {"text": kernel_log.text(system.default_root())}
     raise ValueError(f"the probe cannot {verb}")

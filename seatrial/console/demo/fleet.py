@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from seatrial.console.demo import fabric, mistuned
+from seatrial.console.demo import fabric, faults, mistuned
 from seatrial.console.demo.layout import (
     CURRENT,
     OLDEST,
@@ -90,8 +90,11 @@ def _machine(layout: Layout, name: str) -> Machine:
 def _age(layout: Layout) -> None:
     """Things that happened to the hardware, oldest first, each seen by a read on its day."""
     repaired, flapping, patched = (layout.names[n % layout.size] for n in (11, 21, 29))
-    _happen(repaired, 23, _lose_gpu)
+    worn, buggy = (layout.names[n % layout.size] for n in (14, 7))
+    _happen(repaired, 23, faults.fall_off_the_bus)
     _happen(repaired, 21, _replace_gpu)
+    _happen(worn, 17, faults.memory_error)
+    _happen(worn, 15, Machine.reboot)
     _happen(flapping, 12, lambda machine: machine.ports_down.append(2))
     _happen(flapping, 11.9, lambda machine: machine.ports_down.clear())
     _happen(patched, 6, _patch_kernel)
@@ -101,14 +104,13 @@ def _age(layout: Layout) -> None:
     for place, fault in ((fabric.ERRING, fabric.gather_errors), (fabric.FLAPPING, fabric.flap)):
         _happen(layout.names[place % layout.size], 0.1, lambda machine: None)
         _happen(layout.names[place % layout.size], 0.05, fault)
-
-
-def _lose_gpu(machine: Machine) -> None:
-    machine.gpus[3].present = False
+    _happen(buggy, 0, faults.program_error)
+    _happen(worn, 0, faults.memory_error)
 
 
 def _replace_gpu(machine: Machine) -> None:
     machine.gpus[3] = SimulatedGpu.made_from(f"{machine.name}/spare", machine.gpus[3].slot)
+    machine.reboot()
 
 
 def _patch_kernel(machine: Machine) -> None:

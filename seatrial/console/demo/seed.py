@@ -16,7 +16,7 @@ from seatrial.changes.formats.plan import Period, Plan
 from seatrial.changes.models import Change
 from seatrial.changes.verification import runs
 from seatrial.console import inline
-from seatrial.console.demo import fleet, workloads
+from seatrial.console.demo import faults, fleet, workloads
 from seatrial.console.demo.layout import (
     CURRENT,
     GOOD,
@@ -64,6 +64,7 @@ def plant(
     workloads.plant(layout)
     _shelve_procedure()
     _fill_calendar(operator, cluster)
+    faults.open_incident(operator)
     _work_so_far(operator, cluster, layout)
     if with_hold and layout.in_repair:
         holds.place(operator, Asset.objects.get(name=layout.in_repair), REPAIR)

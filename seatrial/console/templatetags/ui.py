@@ -22,16 +22,16 @@ register = template.Library()
 
 # Any state that is not here is neutral, so that nothing unknown looks good.
 _TONES = {
-    "good": """good active approved as_planned completed current delivered in_service pass passed
-        present read succeeded up""",
+    "good": """active approved as_planned completed confirmed current delivered good in_service
+        pass passed present read resolved succeeded up verified""",
     "busy": """applying awaiting baselining changing clearing confirming draining measuring
         recording restoring running sent soaking verifying""",
     "warn": """blocked cordoned degraded differs drained empty errors flapping held in_review
-        inconclusive kept miscabled narrow not_as_planned partial paused slow unclear undecided
-        no_data waived wrong_rail""",
+        inconclusive kept miscabled narrow no_data not_as_planned open overridden partial
+        paused slow unclear undecided waived warning wrong_rail""",
     "undo": "confirming_rollback reclaiming reverifying rolled_back rolling_back",
-    "bad": """bad down fail failed failing lost missing not_ready quarantine quarantined rejected
-        firing timed_out unreachable""",
+    "bad": """bad critical down fail failed failing firing lost missing not_ready quarantine
+        quarantined rejected timed_out unreachable""",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
 
@@ -74,8 +74,8 @@ def node_link(node: Asset) -> str:
 
 @register.filter
 def cause_link(row: Event | Hold) -> str:
-    """To the change, run or report behind an event or a hold."""
-    prefix = {"change": "CHG", "run": "RUN", "report": "REP"}.get(row.cause_kind)
+    """To the change, run, report or fault behind an event or a hold."""
+    prefix = {"change": "CHG", "run": "RUN", "report": "REP", "fault": "FLT"}.get(row.cause_kind)
     if not (prefix and row.cause_id):
         return ""
     url = reverse(row.cause_kind, args=[row.cause_id])

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Exists, Max, Min, OuterRef, QuerySet
 from django.utils import timezone
 
+from seatrial.health.incidents import bundles
 from seatrial.health.models import Hour, Minute
 from seatrial.health.telemetry.frames import Frame, stack
 from seatrial.health.telemetry.metrics import GPU_COLUMN, IDLE_BELOW
@@ -37,6 +38,7 @@ def tidy() -> None:
     while hour and hour + Hour.LENGTH + _STRAGGLERS <= now:
         _roll_up(hour)
         hour = _next_sampled(hour + Hour.LENGTH)
+    bundles.save_before_forgetting()
     _forget(Minute.objects.filter(at__lt=now - timedelta(hours=settings.SAMPLE_HOURS)))
     _forget(Hour.objects.filter(at__lt=now - timedelta(days=settings.ROLLUP_DAYS)))
 

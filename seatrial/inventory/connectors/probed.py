@@ -16,7 +16,15 @@ from seatrial.core.text import printable
 from seatrial.inventory.connectors import bundle, ssh
 from seatrial.inventory.connectors.access import Access
 from seatrial.inventory.connectors.exchange import Outcome, exchange
-from seatrial.inventory.connectors.protocol import Claims, Host, HostError, Journal, Start, Started
+from seatrial.inventory.connectors.protocol import (
+    Claims,
+    Host,
+    HostError,
+    Journal,
+    KernelMessages,
+    Start,
+    Started,
+)
 from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot
 from seatrial.inventory.formats.telemetry import Telemetry
 from seatrial.probe.launcher import REPLY_PREFIX
@@ -49,6 +57,9 @@ class ProbedHost:
 
     def telemetry(self, past_s: int = 0) -> Telemetry:
         return self._ask(_Reply[Telemetry], "telemetry", SNAPSHOT_S)
+
+    def kernel_log(self) -> KernelMessages:
+        return self._ask(_Reply[KernelMessages], "kernel_log", STEP_S)
 
     def start(self, request: Start) -> Started:
         arguments = {"request": request.model_dump(), "benchmark_python": self.benchmark_python}

@@ -130,6 +130,11 @@ class Claims(Reported):
     more: bool = False  # whether older ones were left out
 
 
+class KernelMessages(Reported):
+    # The end of this boot's log, in dmesg's form. None if it cannot be read.
+    text: Annotated[str, Field(max_length=2**20), AfterValidator(printable)] | None = None
+
+
 class Host(Protocol):
     """Each call raises `HostError` or returns, well within a worker's lease."""
 
@@ -137,6 +142,8 @@ class Host(Protocol):
 
     def telemetry(self, past_s: int = 0) -> Telemetry:
         """A reading of now, and those of the last `past_s` seconds if the host keeps any."""
+
+    def kernel_log(self) -> KernelMessages: ...
 
     def start(self, request: Start) -> Started:
         """Claim the ID durably, then run the step detached. The same ID again does nothing."""

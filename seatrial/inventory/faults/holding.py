@@ -24,6 +24,10 @@ from seatrial.inventory.models import Asset, Fault, Hold, HoldPolicy
 RECENT = timedelta(hours=24)
 
 
+def policy_of(cluster: Cluster) -> HoldPolicy:
+    return HoldPolicy.objects.filter(cluster=cluster).first() or HoldPolicy(cluster=cluster)
+
+
 def policies(actor: Actor) -> list[HoldPolicy]:
     """One for each cluster that the actor reads, saved or not."""
     saved = HoldPolicy.objects.select_related("cluster").in_bulk()

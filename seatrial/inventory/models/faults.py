@@ -1,7 +1,8 @@
+from datetime import timedelta
 from typing import Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Case, Q, When
 from django.utils import timezone
 
 from seatrial.core.models import Cluster
@@ -23,6 +24,17 @@ class FaultQuerySet(OnAssetQuerySet["Fault"]):
 
     def hardware(self) -> Self:
         return self.exclude(severity=Fault.Severity.APPLICATION)
+
+    def around(self, fault: "Fault") -> Self:
+        near = timedelta(minutes=10)
+        return self.filter(
+            asset=fault.asset_id, last_at__gte=fault.at - near, at__lte=fault.last_at + near
+        )
+
+    def pressing_first(self) -> Self:
+        """The open ones by severity, and then the rest, each newest first."""
+        ranks = [When(_is_open(), severity=each, then=n) for n, each in enumerate(Fault.Severity)]
+        return self.order_by(Case(*ranks, default=len(ranks)), "-at", "-id")
 
 
 class Fault(models.Model):
@@ -103,6 +115,10 @@ class Fault(models.Model):
         """What makes two faults the same thing again: "Xid 79", "GPU missing"."""
         code = self.sxid if self.xid is None else self.xid
         return self.get_kind_display() + ("" if code is None else f" {code}")
+
+    @property
+    def device_uid(self) -> str | None:
+        return self.device.uid if self.device else self.gpu_uuid or None
 
     @property
     def is_hardware(self) -> bool:

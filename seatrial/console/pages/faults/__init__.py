@@ -1,0 +1,1 @@
+"""Pages for faults, incidents and runbooks."""

@@ -13,6 +13,7 @@ from seatrial.inventory.connectors.protocol import (
     Claims,
     HostError,
     Journal,
+    KernelMessages,
     Start,
     Started,
     StepStatus,
@@ -91,6 +92,11 @@ class SimulatedHost:
     def telemetry(self, past_s: int = 0) -> Telemetry:
         with self._reach() as state:
             return sensors.read(state.machine, state.scene, time.time(), past_s)
+
+    def kernel_log(self) -> KernelMessages:
+        with self._reach() as state:
+            lines = [f"[{time.ctime(at)}] {line}" for at, line in state.machine.xids]
+            return KernelMessages(text="\n".join(["# A simulated host", *lines, ""]))
 
     def start(self, request: Start) -> Started:
         with self._reach() as state:

@@ -206,6 +206,8 @@ class Machine(BaseModel):
             mig_enabled=gpu.mig_mib is not None,
             ecc_enabled=True,
             ecc_uncorrected=gpu.ecc_uncorrected,
+            remap_pending=gpu.remap_pending,
+            remap_failed=gpu.remap_failed,
             vgpu=False,
             power_limit_w=self.model.power_limit_w,
             nvlinks=[

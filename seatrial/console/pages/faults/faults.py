@@ -1,0 +1,133 @@
+"""Faults, and the settings of automatic holds."""
+
+import django_tables2 as tables
+from django import forms
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect, render
+
+from seatrial.console.filters.faults import FaultFilter
+from seatrial.console.pages import columns
+from seatrial.console.pages.base import (
+    Request,
+    action,
+    back,
+    errors_on,
+    form_page,
+    page,
+    posted,
+    reason,
+    reporting,
+    show_form,
+)
+from seatrial.console.pages.lists import Table, listing
+from seatrial.console.templatetags import ui
+from seatrial.core import clusters
+from seatrial.core.models import Cluster
+from seatrial.core.permissions import Permission
+from seatrial.health import runbooks
+from seatrial.health.models import Incident
+from seatrial.inventory.faults import holding, recording, services
+from seatrial.inventory.models import Asset, Device, Fault
+
+
+class FaultTable(Table):
+    at = columns.Shown(ui.when, "When")
+    node = columns.node()
+    severity = columns.Shown(lambda label: ui.badge(label.lower()), "Severity")
+    summary = tables.Column("What", linkify=("fault", [tables.A("pk")]), orderable=False)
+    occurrence = tables.Column("In 30 days", attrs=columns.NUMBER)
+    action = tables.Column("Next step", attrs=columns.NOWRAP)
+    state = columns.Shown(str.capitalize, "State", orderable=False)
+
+
+@page
+def fault_list(request: Request) -> HttpResponse:
+    rows = Fault.objects.visible_to(request.actor).select_related("asset")
+    menus = {
+        "open": [("true", "Open"), ("false", "Over")],
+        "severity": Fault.Severity.choices,
+        "kind": Fault.Kind.choices,
+    }
+    context = {
+        "listing": listing(request, rows, FaultFilter, FaultTable, menus),
+        "policies": holding.policies(request.actor),
+    }
+    return render(request, "faults/faults.html", context)
+
+
+@page
+def detail(request: Request, pk: int) -> HttpResponse:
+    actor = request.actor
+    visible = Fault.objects.visible_to(actor).select_related("asset__cluster", "device")
+    fault = get_object_or_404(visible, pk=pk)
+    others = visible.exclude(pk=pk)
+    alike = others.filter(pk__in=recording.alike(fault).values("pk"))
+    context = {
+        "fault": fault,
+        "reads": actor.can(Permission.READ, fault.asset.cluster_id),
+        "has_gpu_page": Device.objects.visible_to(actor).gpus().filter(faults=fault).exists(),
+        "runbook": runbooks.shelf().runbooks.get(runbooks.slug_for(fault)),
+        "alike": alike[:20],
+        "nearby": others.around(fault).exclude(pk__in=alike.values("pk"))[:20],
+        "incidents": Incident.objects.visible_to(actor).open().filter(nodes=fault.asset),
+        "new_incident": _incident_from(fault),
+    }
+    return render(request, "faults/fault.html", context)
+
+
+def _incident_from(fault: Fault) -> str:
+    query = QueryDict(mutable=True)
+    query.update(
+        {
+            "cluster": fault.asset.cluster.name,
+            "nodes": fault.asset.name if fault.asset.kind == Asset.Kind.NODE else "",
+            "title": f"{fault.asset}, {fault}"[:200],
+            "symptom": runbooks.slug_for(fault) or fault.symptom,
+            "began_at": fault.at.isoformat(),
+            "origin_kind": "fault",
+            "origin_id": str(fault.pk),
+        }
+    )
+    return query.urlencode()
+
+
+@action
+def resolve(request: Request, pk: int) -> HttpResponse:
+    fault = get_object_or_404(Fault.objects.visible_to(request.actor), pk=pk)
+    with reporting(request, "The fault is resolved."):
+        services.resolve(request.actor, fault, reason(request))
+    return redirect("fault", pk)
+
+
+class HoldPolicyForm(forms.Form):
+    enabled = forms.BooleanField(required=False, label="Hold a node when it has a critical fault")
+    max_per_hour = forms.IntegerField(
+        min_value=1, label="Most nodes in an hour", help_text="One more trips the breaker."
+    )
+    max_held = forms.IntegerField(
+        min_value=1, label="Most nodes held at once", help_text="One more trips the breaker."
+    )
+
+
+@form_page
+def hold_policy(request: Request, pk: int) -> HttpResponse:
+    cluster = _cluster(request, pk)
+    request.actor.require(Permission.OPERATE, cluster.pk)
+    form = HoldPolicyForm(posted(request), initial=vars(holding.policy_of(cluster)))
+    if form.is_valid():
+        with errors_on(form):
+            holding.configure(request.actor, cluster, **form.cleaned_data)
+            return redirect("faults")
+    lede = "A held node takes no new jobs, and none is stopped. A tripped breaker holds no more."
+    return show_form(request, form, f"Automatic holds in {cluster}", "Save", lede=lede)
+
+
+@action
+def reset_breaker(request: Request, pk: int) -> HttpResponse:
+    with reporting(request, "The breaker is reset. New critical faults hold their nodes again."):
+        holding.reset_breaker(request.actor, _cluster(request, pk), reason(request))
+    return back(request, "faults")
+
+
+def _cluster(request: Request, pk: int) -> Cluster:
+    return get_object_or_404(clusters.where(request.actor, Permission.READ), pk=pk)

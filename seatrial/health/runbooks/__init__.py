@@ -1,0 +1,76 @@
+"""Runbooks: those in this folder, and a site's own, which take precedence."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.conf import settings
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+
+from seatrial.core.errors import Invalid
+from seatrial.core.text import decode, printable
+from seatrial.inventory.models import Fault
+
+SHIPPED = Path(__file__).parent
+MAX_BYTES = 256 * 1024
+SLUG = r"[A-Za-z0-9_-]{1,63}"
+
+# HTML in a file stays text, and an image would have the reader's browser call another host.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+
+
+@dataclass(frozen=True)
+class Runbook:
+    slug: str
+    title: str
+    summary: str
+    markdown: str  # without its title
+    shipped: bool
+
+    @property
+    def html(self) -> SafeString:
+        tokens = _MARKDOWN.parse(self.markdown)
+        for token in tokens:
+            token.attrs.pop("style", None)  # a column's alignment, which the CSP would refuse
+        return mark_safe(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+@dataclass(frozen=True)
+class Shelf:
+    runbooks: dict[str, Runbook]
+    # Files that could not be read, by name, with the cause.
+    broken: dict[str, str]
+
+
+def shelf() -> Shelf:
+    """A site's file that cannot be read leaves the shipped one: any is better than none."""
+    found, broken = {}, {}
+    for folder in (SHIPPED, Path(settings.DATA_DIR) / "runbooks"):
+        for path in sorted(folder.glob("[!.]*.md")):
+            try:
+                found[path.stem] = _read(path)
+            except (Invalid, OSError) as error:
+                cause = f"{error.strerror}." if isinstance(error, OSError) else str(error)
+                broken[printable(path.name)] = cause
+    return Shelf(dict(sorted(found.items(), key=lambda each: each[1].title.lower())), broken)
+
+
+def slug_for(fault: Fault) -> str:
+    if fault.xid == 79 or fault.kind == Fault.Kind.MISSING:
+        return "gpu-off-the-bus"
+    of_links = fault.kind in (Fault.Kind.LINK_FLAP, Fault.Kind.SXID)
+    return "slow-communication" if of_links or fault.xid in (74, *range(144, 151)) else ""
+
+
+def _read(path: Path) -> Runbook:
+    if not re.fullmatch(SLUG, path.stem):
+        raise Invalid("Name it with up to 63 letters, digits, hyphens and underscores.")
+    with path.open("rb") as file:
+        text = decode(file.read(MAX_BYTES + 1), max_bytes=MAX_BYTES).strip()
+    title = path.stem.replace("-", " ").capitalize()
+    if heading := re.match(r"# +(\S.*)\n*", text):
+        title, text = heading[1].strip(), text[heading.end() :]
+    opening = text.partition("\n\n")[0]
+    summary = "" if opening.startswith(("#", "|", "`", "-")) else " ".join(opening.split())
+    return Runbook(path.stem, title, summary, text, shipped=path.parent == SHIPPED)
