@@ -31,7 +31,7 @@ class OnNodes(Shape):
     cluster = serializers.CharField(default="", allow_blank=True)
 
 
-class _Query(Endpoint):
+class Query(Endpoint):
     filter_backends = ()
 
     def asked(self, shape: type[Shape]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class AuditCheck(Shape):
     read_at = serializers.DateTimeField(allow_null=True)
 
 
-class Configuration(_Query):
+class Configuration(Query):
     @extend_schema(parameters=[AuditQuery], responses=AuditCheck(many=True))
     def list(self, request: Request) -> Response:
         """The configuration audit: one row for each node and rule."""
@@ -78,7 +78,7 @@ class HostSetting(Shape):
     seen_at = serializers.DateTimeField()
 
 
-class HostSettings(_Query):
+class HostSettings(Query):
     @extend_schema(parameters=[OnNodes], responses=HostSetting(many=True))
     def list(self, request: Request) -> Response:
         """The settings that the audit judges, as they were last read."""
@@ -104,7 +104,7 @@ class DriftCell(Shape):
     unreported = _names(source="cell.unreported")
 
 
-class Drift(_Query):
+class Drift(Query):
     @extend_schema(parameters=[OnNodes], responses=DriftCell(many=True))
     def list(self, request: Request) -> Response:
         """One row for each pool and component."""
@@ -131,7 +131,7 @@ class NodeDifference(Shape):
     unexplained = serializers.BooleanField(source="latest.unexplained")
 
 
-class Differences(_Query):
+class Differences(Query):
     @extend_schema(parameters=[PeriodQuery], responses=NodeDifference(many=True))
     def list(self, request: Request) -> Response:
         """What changed on these nodes between these times."""
@@ -157,7 +157,7 @@ class ComparedLine(Shape):
     differs = serializers.BooleanField()
 
 
-class Comparison(_Query):
+class Comparison(Query):
     @extend_schema(parameters=[ComparisonQuery], responses=ComparedLine(many=True))
     def list(self, request: Request) -> Response:
         """Two nodes, or one node at two times, side by side."""
@@ -179,7 +179,7 @@ class SearchHit(Shape):
     simulated = serializers.BooleanField()
 
 
-class Search(_Query):
+class Search(Query):
     @extend_schema(parameters=[SearchQuery], responses=SearchHit(many=True))
     def list(self, request: Request) -> Response:
         """The first 20 each of nodes, devices, versions and changes that match."""

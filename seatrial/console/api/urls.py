@@ -18,6 +18,7 @@ from seatrial.console.api import (
     snapshots,
     sources,
     streams,
+    telemetry,
     verdicts,
 )
 
@@ -41,6 +42,9 @@ for prefix, endpoint in {
     "comparison": insight.Comparison,
     "search": insight.Search,
     "pools": fleet.Pools,
+    "racks": telemetry.Racks,
+    "telemetry": telemetry.Telemetry,
+    "heat-map": telemetry.HeatMap,
     "holds": fleet.Holds,
     "allocations": fleet.Allocations,
     "events": fleet.Events,

@@ -2,10 +2,11 @@
 
 from datetime import timedelta
 
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from seatrial.health.telemetry.frames import Frame
-from seatrial.inventory.models import Asset
+from seatrial.inventory.models import Asset, Rack
 
 
 class Minute(models.Model):
@@ -55,3 +56,22 @@ class Hour(models.Model):
     @property
     def peak(self) -> Frame:
         return Frame.unpack(self.peaks)
+
+
+class RackBudget(models.Model):
+    """What the facility can give a rack."""
+
+    rack = models.OneToOneField(Rack, models.CASCADE, primary_key=True, related_name="budget")
+    power_kw = models.FloatField(
+        "power", null=True, blank=True, validators=[MinValueValidator(0.1), MaxValueValidator(2000)]
+    )
+    inlet_c = models.FloatField(
+        "inlet temperature",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(5), MaxValueValidator(60)],
+    )
+
+    def __str__(self) -> str:
+        power = f"{self.power_kw:g} kW" if self.power_kw else "no limit on power"
+        return f"{power}, {f'{self.inlet_c:g} °C' if self.inlet_c else 'no limit'} at the inlet"

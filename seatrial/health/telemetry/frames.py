@@ -78,6 +78,21 @@ def stack(frames: Sequence[Frame]) -> tuple[tuple[int, ...], Values, Values]:
     return devices, gpus, hosts
 
 
+def combined(gpus: Values, hosts: Values) -> tuple[Values, Values]:
+    """The means along the first axis. Throttle bits have none, so every reason seen is kept."""
+    of_gpus, of_hosts = _mean(gpus), _mean(hosts)
+    column = GPU_COLUMN["throttle"]
+    bits = np.bitwise_or.reduce(np.nan_to_num(gpus[..., column]).astype(np.int64))
+    of_gpus[..., column] = np.where(np.isnan(of_gpus[..., column]), np.nan, bits)
+    return of_gpus, of_hosts
+
+
+def _mean(values: Values) -> Values:
+    """As `nanmean`, which warns where all are unknown."""
+    known = (~np.isnan(values)).sum(axis=0)
+    return np.divide(np.nansum(values, axis=0), known, out=unknown(*known.shape), where=known > 0)
+
+
 @dataclass(frozen=True)
 class Gpu:
     id: int

@@ -1,6 +1,5 @@
 """Hourly roll-ups, and forgetting what is too old, so that storage stops growing."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
@@ -13,7 +12,7 @@ from django.utils import timezone
 
 from seatrial.health.incidents import bundles
 from seatrial.health.models import Hour, Minute
-from seatrial.health.telemetry.frames import Frame, stack
+from seatrial.health.telemetry.frames import Frame, combined, stack
 from seatrial.health.telemetry.metrics import GPU_COLUMN, IDLE_BELOW
 from seatrial.inventory.models import Asset
 
@@ -72,13 +71,9 @@ def _roll_up(hour: datetime) -> None:
 
 def _summary(node: int, hour: datetime, spans: np.ndarray, frames: list[Frame]) -> Hour:
     devices, gpus, hosts = stack(frames)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN
-        mean = Frame(devices, np.nanmean(gpus, axis=0), np.nanmean(hosts, axis=0))
+    mean = Frame(devices, *combined(gpus, hosts))
     peak = Frame(devices, np.fmax.reduce(gpus), np.fmax.reduce(hosts))
-    # Bits have no mean: both frames keep every reason that was seen.
-    bits = np.bitwise_or.reduce(np.nan_to_num(gpus[:, :, GPU_COLUMN["throttle"]]).astype(np.int64))
-    for frame in (mean, peak):
-        frame.gpu("throttle")[:] = np.where(np.isnan(frame.gpu("throttle")), np.nan, bits)
+    peak.gpu("throttle")[:] = mean.gpu("throttle")
     use, power = (gpus[:, :, GPU_COLUMN[key]] for key in ("utilisation", "power"))
     return Hour(
         asset_id=node,

@@ -1,12 +1,9 @@
 // One metric's samples as they arrive: a line for each device, and a stretch for each round.
 
-const STAGES = { before: "Before", after: "After", rollback: "After rollback", alone: "This run" };
-const HUES = [200, 150, 35, 275, 350, 95, 235, 15];
-const HEIGHT = 190;
+import { lineColour, make } from "./elements.js";
 
-function make(tag, className, text = "") {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
-}
+const STAGES = { before: "Before", after: "After", rollback: "After rollback", alone: "This run" };
+const HEIGHT = 190;
 
 export class Chart {
   rounds = new Map(); // "stage/round" to {stage, title, values: Map of label to numbers}
@@ -79,13 +76,12 @@ export class Chart {
   }
 
   options() {
-    const stroke = (index) => `hsl(${HUES[index % HUES.length]} 55% 52%)`;
     const grid = { stroke: () => this.colour("borderTopColor"), width: 1 };
     return {
       ...this.size,
       padding: [24, 12, 8, 0],
       cursor: { y: false, drag: { x: false } },
-      legend: { live: false, markers: { width: 0, fill: (_, index) => stroke(index - 1) } },
+      legend: { live: false, markers: { width: 0, fill: (_, index) => lineColour(index - 1) } },
       scales: {
         x: { time: false, range: (_, __, last) => [-1, Math.max(last, 15)] },
         y: {
@@ -103,9 +99,9 @@ export class Chart {
         {},
         ...this.labels.map((label, index) => ({
           label,
-          stroke: stroke(index),
+          stroke: lineColour(index),
           width: 1.25,
-          points: { show: true, size: 3.5, width: 0, fill: stroke(index) },
+          points: { show: true, size: 3.5, width: 0, fill: lineColour(index) },
         })),
       ],
       hooks: { drawClear: [(plot) => this.drawGround(plot)] },

@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from seatrial.console.pages.telemetry import charts, heat_map
+
+urlpatterns = [
+    path("telemetry/", charts.of_nodes, name="telemetry"),
+    path("heat-map/", heat_map.heat_map, name="heat-map"),
+    path("racks/<int:pk>/budget/", heat_map.edit_budget, name="rack-budget"),
+]

@@ -1,0 +1,21 @@
+from seatrial.inventory.sources import polling, services
+
+PAGES = """
+GET  /telemetry/                            signed-in
+GET  /heat-map/                             signed-in
+GET  /racks/{rack}/budget/                  admin
+POST /racks/{rack}/budget/                  admin
+"""
+
+API = """
+GET  /telemetry/                            signed-in
+GET  /heat-map/                             signed-in
+GET  /racks/                                signed-in
+GET  /racks/{rack}/                         readers
+PUT  /racks/{rack}/                         admin  {"power_kw": 40, "inlet_c": 27}
+"""
+
+
+def extend(world, scene, secret):
+    scene.shared["rack"] = scene.theirs["node"].rack
+    polling.poll(services.add(world.admin, world.cluster, "telemetry").pk)
