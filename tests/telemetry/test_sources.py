@@ -64,6 +64,8 @@ def test_real_scrapes(corpus):
     found = read((corpus / "dcgm-exporter/h100-8gpu-pod-labels.prom").read_text())
     assert len(found) == 8
     assert found["GPU-c4529c8d-69c4-b61d-e0bc-7b2460096005"] == {
+        "utilisation": 0,
+        "memory_activity": 0,
         "temperature": 30,
         "power": 113.611,
     }
@@ -114,7 +116,7 @@ def test_a_secret_goes_only_where_its_credential_allows(
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings", "message"),
+    ("kind", "given", "message"),
     [
         ("dcgm", {"address": "http://127.0.0.1:9400"}, "Put {name}"),
         ("prometheus", {"url": "file:///etc/passwd"}, "Give an address like"),
@@ -122,9 +124,9 @@ def test_a_secret_goes_only_where_its_credential_allows(
         ("prometheus", {"url": "http://127.0.0.1", "node_label": "a) (up"}, "node_label"),
     ],
 )
-def test_settings_that_cannot_work_are_refused(add, kind, settings, message):
+def test_settings_that_cannot_work_are_refused(add, kind, given, message):
     with pytest.raises(Invalid, match=message):
-        add(kind, **settings)
+        add(kind, **given)
 
 
 @pytest.mark.slow

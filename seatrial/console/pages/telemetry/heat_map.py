@@ -40,7 +40,7 @@ class Scale:
 
     @classmethod
     def of(cls, metric: Metric, racks: list[RackHeat]) -> "Scale":
-        """From zero, so that small differences do not look large. Temperatures have a usual range."""
+        """From zero or over a usual range, so that small differences do not look large."""
         known = [value for rack in racks for value in rack.known]
         low, high = {"%": (0, 100), "°C": (20, 90)}.get(metric.unit, (0, max([1, *known])))
         return cls(metric, *{"inlet": (15, 40), "iowait": (0, 20)}.get(metric.key, (low, high)))
