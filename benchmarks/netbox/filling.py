@@ -10,23 +10,29 @@ from core.models import ObjectType
 from dcim import models as dcim
 from dcim.utils import object_to_path_node
 from django.core.management import call_command
-from django.db import connection
+from django.db import connection, transaction
 from extras.models import CustomField
 from netbox.search.backends import search_backend
 
 from benchmarks import fleet
 
 RAILS = range(fleet.GPUS)
+_AT_ONCE = 256
 
 
+@transaction.atomic
 def fill(size: int) -> None:
     """The racks and leaves of one more group of nodes are left empty, for the API to fill."""
-    catalogue = _Catalogue()
-    for first in range(0, size, fleet.NODES_PER_LEAF):
-        group = fleet.nodes(fleet.NODES_PER_LEAF, first)
-        catalogue.add_nodes(group, *catalogue.prepare_for(group))
-        print(f"{group[-1].number + 1:,} of {size:,} nodes", flush=True)
-    catalogue.prepare_for(fleet.nodes(fleet.NODES_PER_LEAF, first=size))
+    catalogue, searchable = _Catalogue(), []
+    for first in range(0, size, _AT_ONCE):
+        searchable += catalogue.add_nodes(fleet.nodes(_AT_ONCE, first))
+        print(f"{first + _AT_ONCE:,} of {size:,} nodes", flush=True)
+    spare = fleet.nodes(fleet.NODES_PER_LEAF, first=size)
+    leaves = catalogue.add_places(spare)
+    _save(_port(leaves[node.leaf(n)], str(node.leaf_port)) for node in spare for n in RAILS)
+    for model in (dcim.Device, dcim.Module):
+        rows = [row for row in searchable if isinstance(row, model)]
+        search_backend.cache(rows, remove_existing=False)
     with connection.cursor() as cursor:
         cursor.execute("""
             UPDATE dcim_interface SET _path_id = path.id FROM dcim_cablepath path
@@ -61,20 +67,21 @@ class _Catalogue:
             field = CustomField.objects.create(name=name, type="text", filter_logic="exact")
             field.object_types.add(ObjectType.objects.get_for_model(model))
 
-    def prepare_for(self, group: Any) -> tuple[dict[str, Any], dict[tuple[str, int], Any]]:
-        """Gives the group's racks by name, and its leaves' ports by leaf and number."""
-        names = sorted({node.rack for node in group})
-        racks = _save(dcim.Rack(site=self.site, name=name) for name in names)
-        leaves = _save(dcim.Device(name=group[0].leaf(n), **self.kinds["leaf"]) for n in RAILS)
-        ports = _save(_port(leaf, str(node.leaf_port)) for leaf in leaves for node in group)
-        by_socket = {(port.device.name, int(port.name)): port for port in ports}
-        return {rack.name: rack for rack in racks}, by_socket
+    def add_places(self, group: list[fleet.Node]) -> dict[str, Any]:
+        """Gives the nodes' racks and leaves, by name."""
+        racks = sorted({node.rack for node in group})
+        leaves = sorted({node.leaf(rail) for node in group for rail in RAILS})
+        made = _save(dcim.Rack(site=self.site, name=name) for name in racks)
+        made += _save(dcim.Device(name=name, **self.kinds["leaf"]) for name in leaves)
+        return {each.name: each for each in made}
 
-    def add_nodes(self, group: Any, racks: Any, sockets: Any) -> None:
+    def add_nodes(self, group: list[fleet.Node]) -> list[Any]:
+        """Gives the nodes and their GPUs."""
+        places = self.add_places(group)
         devices = _save(
             dcim.Device(
                 name=node.name,
-                rack=racks[node.rack],
+                rack=places[node.rack],
                 position=node.height_in_rack,
                 face="front",
                 custom_field_data={"driver": node.driver},
@@ -99,10 +106,10 @@ class _Catalogue:
             _port(device, f"mlx5_{n}", cable=cable, cable_end="A")
             for (_, device, n), cable in zip(seats, cables, strict=True)
         )
-        far = [sockets[node.leaf(n), node.leaf_port] for node, _, n in seats]
-        for port, cable in zip(far, cables, strict=True):
-            port.cable, port.cable_end = cable, "B"
-        dcim.Interface.objects.bulk_update(far, ["cable", "cable_end"])
+        far = _save(
+            _port(places[node.leaf(n)], str(node.leaf_port), cable=cable, cable_end="B")
+            for (node, _, n), cable in zip(seats, cables, strict=True)
+        )
         _save(
             dcim.CableTermination(
                 cable=port.cable,
@@ -115,8 +122,7 @@ class _Catalogue:
             for port in near + far
         )
         _save(_path(a, a.cable, b) for a, b in zip(near + far, far + near, strict=True))
-        search_backend.cache(devices, remove_existing=False)
-        search_backend.cache(modules, remove_existing=False)
+        return devices + modules
 
 
 def _in(device: Any) -> dict[str, Any]:
