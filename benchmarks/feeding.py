@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks import cache, fleet, production, services
+from benchmarks import cache, fleet, production
 from benchmarks.fleet import Node
 from benchmarks.progress import Failed, note
 from benchmarks.stacks import Stack, checked
@@ -49,9 +49,7 @@ def filled(size: int) -> Path:
         with production.stack(keep_in=folder, workers=0) as seatrial:
             load(seatrial, fleet.nodes(size))
 
-    schema = sorted(cache.ROOT.glob("seatrial/*/migrations/*.py"))
-    sources = cache.digest(Path(__file__), Path(fleet.__file__), *schema)
-    made_from = f"{services.postgresql_version()} {sources}"
+    made_from = f"{production.schema()} {cache.digest(Path(__file__), Path(fleet.__file__))}"
     return cache.kept(f"seatrial-{size}", made_from, fill, f"Loading {size:,} nodes into Seatrial")
 
 

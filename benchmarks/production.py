@@ -31,6 +31,30 @@ def _interpreter() -> Path:
     return cache.virtual_environment("seatrial-venv", wanted, cache.digest(requirements)) / "python"
 
 
+def _environment(folder: Path, postgresql: services.Service) -> dict[str, str]:
+    return {
+        "PATH": os.environ["PATH"],
+        "PYTHONPATH": str(cache.ROOT),
+        "SEATRIAL_DATA_DIR": str(folder / "data"),
+        "DATABASE_URL": postgresql.url,
+        "SEATRIAL_REQUESTS_PER_MINUTE": "99999",  # still counted, as in production
+    }
+
+
+def schema() -> str:
+    """What a database that is kept must have been made with."""
+    migrations = sorted(cache.ROOT.glob("seatrial/*/migrations/*.py"))
+    return f"{services.postgresql_version()} {cache.digest(*migrations)}"
+
+
+def _migrated() -> Path:
+    def migrate(kept: Path) -> None:
+        with cache.scratch() as folder, services.postgresql(keep_in=kept) as postgresql:
+            python(_environment(folder, postgresql), "")
+
+    return cache.kept("seatrial-empty", schema(), migrate, "Migrating Seatrial")
+
+
 def python(environment: Mapping[str, str], code: str) -> str:
     """Run code beside a stack, with Django set up on its database. Gives the last line printed."""
     command = [
@@ -58,15 +82,10 @@ def stack(
     """
     with ExitStack() as held:
         folder = held.enter_context(cache.scratch())
-        postgresql = held.enter_context(services.postgresql(start_from, keep_in))
+        postgresql = held.enter_context(services.postgresql(start_from or _migrated(), keep_in))
         redis = held.enter_context(services.redis())
-        environment = {
-            "PATH": os.environ["PATH"],
-            "PYTHONPATH": str(cache.ROOT),
-            "SEATRIAL_DATA_DIR": str(folder / "data"),
-            "DATABASE_URL": postgresql.url,
+        environment = _environment(folder, postgresql) | {
             "REDIS_URL": redis.url,
-            "SEATRIAL_REQUESTS_PER_MINUTE": "99999",  # still counted, as in production
             **(settings or {}),
         }
         token, session = python(environment, _SIGN_IN).split()

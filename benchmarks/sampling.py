@@ -29,7 +29,9 @@ def poll(kind: str, settings: dict[str, str], times: int) -> float:
         services.poll_now(Actor.shell(), source)
         seconds += _timed(lambda: polling.poll(source.pk))
         source.refresh_from_db()
-        if source.error or not source.summary.startswith(f"Sampled {Device.objects.gpus().count():,} of"):
+        if source.error or not source.summary.startswith(
+            f"Sampled {Device.objects.gpus().count():,} of"
+        ):
             raise Failed(f"{kind}: {source.error or source.summary} {source.problems[:1]}")
     return seconds
 

@@ -39,8 +39,12 @@ def run() -> Iterator[Result]:
         alerts = _cpu(seatrial, "evaluate_alerts") / _call(seatrial, "minutes_between_alerts")
         tidying = _cpu(seatrial, "roll_up_and_forget") / 60
         for kind, poll in polls.items():
-            detail = f"CPU s a minute: {poll:.1f} sampling, {alerts:.1f} alerts, {tidying:.1f} tidying"
-            yield Result(f"telemetry_cores_{kind}", (poll + alerts + tidying) / 60, detail, None, CORES)
+            detail = (
+                f"CPU s a minute: {poll:.1f} sampling, {alerts:.1f} alerts, {tidying:.1f} tidying"
+            )
+            yield Result(
+                f"telemetry_cores_{kind}", (poll + alerts + tidying) / 60, detail, None, CORES
+            )
         note("  Storage over 54 hours, of which 2 are kept as samples and 24 as roll-ups")
         sizes = _call(seatrial, "storage")
         detail = (

@@ -13,10 +13,13 @@ from seatrial.inventory.formats.settings import NONE
 
 # The running version of a daemon that is installed and has no process.
 STOPPED = "stopped"
+_NORMAL_PCI = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 def normalise_pci(address: str) -> str:
     """`00000000:0A:00.0` and `0000:0a:00` both become `0000:0a:00.0`."""
+    if _NORMAL_PCI.fullmatch(address):
+        return address
     pattern = r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?"
     if not (found := re.fullmatch(pattern, address.strip().lower())):
         raise ValueError(f"{address[:40]!r} is not a PCI address")
