@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from django.conf import settings
 from django.utils import timezone
 
 from seatrial.changes.models import Step
@@ -23,7 +24,6 @@ Status = Step.Status
 GRACE = timedelta(minutes=2)
 # A look at the host that is older than this no longer says that a step may start.
 FRESH_FOR = timedelta(seconds=30)
-MAX_LOG_BYTES = 4 * 1024 * 1024
 # How long a host may keep its answer back until a live step prints something.
 LISTEN_S = 1
 _TO_THE_END = 2**61
@@ -200,8 +200,10 @@ class StepRunner:
             if lines:
                 shown = [line[:2000] for line in lines]
                 streams.publish(self.visit.log_stream, "log", {"lines": shown})
+            # Counted here, since the offset is only the host's word.
+            self._set(output_bytes=self.step.output_bytes + len(journal.text.encode()))
             self._set(offset=journal.offset, last_line=last_line(lines) or self.step.last_line)
-            if journal.offset > MAX_LOG_BYTES:
+            if max(journal.offset, self.step.output_bytes) > settings.STEP_LOG_MIB * 2**20:
                 self.visit.say("The rest of this step's output is only in the host's journal.")
                 self._set(offset=_TO_THE_END, last_line="")
 

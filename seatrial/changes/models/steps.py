@@ -33,6 +33,7 @@ class Step(models.Model):
     boot_id = models.CharField(max_length=120, blank=True)
     epoch = models.CharField(max_length=120, blank=True)
     offset = models.PositiveBigIntegerField(default=0)
+    output_bytes = models.PositiveBigIntegerField(default=0)
     receipt = models.JSONField(default=dict, help_text="Of an action, which has no journal.")
     last_line = models.CharField(max_length=500, blank=True)
     detail = models.TextField(blank=True, help_text="Why it did not succeed.")
