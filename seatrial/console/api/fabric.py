@@ -126,10 +126,11 @@ class Switches(Collection):
 class PlannedLinkSerializer(serializers.ModelSerializer[PlannedLink]):
     cluster = name_of("cluster")
     role, status = serializers.CharField(), serializers.CharField()
+    simulated = serializers.BooleanField()
 
     class Meta:
         model = PlannedLink
-        fields = ["id", "cluster", *plan.Cable._fields, "status", "remark"]
+        fields = ["id", "cluster", "simulated", *plan.Cable._fields, "status", "remark"]
 
 
 class PlannedCable(Input):
@@ -148,7 +149,7 @@ class PlannedLinks(Collection):
     serializer_class = PlannedLinkSerializer
 
     def visible(self) -> QuerySet[PlannedLink]:
-        return PlannedLink.objects.visible_to(self.actor).select_related("cluster")
+        return PlannedLink.objects.visible_to(self.actor).with_simulated().select_related("cluster")
 
     @command(CablingPlan, detail=False, responses={204: None})
     def replace(self, request: Request) -> Response:

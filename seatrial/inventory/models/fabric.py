@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.inventory.fabric import names
-from seatrial.inventory.models.assets import Asset
+from seatrial.inventory.models.assets import Asset, Transport
 from seatrial.inventory.models.devices import Device
 from seatrial.inventory.models.scoping import OnAssetQuerySet, on_visible_asset
 
@@ -199,6 +199,14 @@ class Link(models.Model):
 class PlannedLinkQuerySet(models.QuerySet["PlannedLink"]):
     def visible_to(self, actor: Actor) -> Self:
         return self.filter(actor.clusters_where(Permission.READ))
+
+    def with_simulated(self) -> Self:
+        """Whether either end names something simulated."""
+        simulated = Asset.objects.filter(cluster=OuterRef("cluster"), transport=Transport.SIMULATED)
+        a_end, b_end = (
+            Exists(simulated.filter(name=OuterRef(end))) for end in ("a_name", "b_name")
+        )
+        return self.annotate(simulated=a_end | b_end)
 
 
 class PlannedLink(models.Model):

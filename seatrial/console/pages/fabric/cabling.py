@@ -1,10 +1,13 @@
 """The cabling plan, and how far the cables follow it."""
 
+from typing import Any
+
 import django_tables2 as tables
 from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.html import format_html
 
 from seatrial.console.filters.fabric import PlannedLinkFilter
 from seatrial.console.pages import columns
@@ -32,6 +35,9 @@ class PlanTable(Table):
     status = tables.Column("Status")
     remark = tables.Column("Found", orderable=False)
 
+    def render_a_name(self, record: Any) -> str:
+        return format_html("{} {}", record.a_name, ui.simulated(record.simulated))
+
     def render_status(self, record: PlannedLink) -> str:
         return ui.badge(Status(record.status))
 
@@ -45,7 +51,7 @@ def plan_list(request: Request) -> HttpResponse:
     # Those as planned have no remark, and so come last.
     found = listing(
         request,
-        rows.order_by("-remark", "pk"),
+        rows.with_simulated().order_by("-remark", "pk"),
         PlannedLinkFilter,
         PlanTable,
         menus | {"cluster": clusters},
