@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeVar
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 from asgiref.sync import sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
@@ -104,7 +104,9 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
         if scheme.lower() == "bearer":
             return tokens.authenticate(secret.strip())
         # A browser sends its cookie to us from any site's page.
-        if b"origin" in headers and urlsplit(headers[b"origin"]).netloc != headers.get(b"host"):
+        schemes = ["https"] if settings.HTTPS else ["http", "https"]
+        ours = [f"{scheme}://{headers.get(b'host')}" for scheme in schemes]
+        if b"origin" in headers and headers[b"origin"] not in ours:
             return None
         request = HttpRequest()
         session_key = self.scope["cookies"].get(settings.SESSION_COOKIE_NAME)
