@@ -14,7 +14,7 @@ from django.utils import timezone
 from seatrial.changes import overview
 from seatrial.changes.models import Change, CrossCheck, Participant, Step, Target, Verdict, Wave
 from seatrial.changes.models.runs import Outcome
-from seatrial.changes.verification import causes, owed
+from seatrial.changes.verification import causes, privacy
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict
 from seatrial.core.models import AuditEntry
@@ -29,7 +29,7 @@ def report(actor: Actor, change: Change) -> Data:
     frozen, targets = change.revision.frozen, overview.targets(actor, change)
     sees_all = overview.sees_all(actor, change)
     known = Participant.objects.visible_to(actor).filter(run__change=change)
-    verdicts = _verdicts(known)
+    verdicts = _verdicts(actor, known)
     steps = _steps(change) if sees_all else {}
     shared = {
         "format": FORMAT,
@@ -135,12 +135,13 @@ def _node(target: Target, verdicts: dict[int, list[Data]]) -> Data:
     }
 
 
-def _verdicts(participants: QuerySet[Participant]) -> dict[int, list[Data]]:
+def _verdicts(actor: Actor, participants: QuerySet[Participant]) -> dict[int, list[Data]]:
     """Only those that stood. Each holds the samples of all the rounds that led up to it."""
     found = defaultdict(list)
     given = Verdict.objects.filter(measurement__participant__in=participants, final=True)
     given = given.select_related("measurement__participant", "compared_with")
-    for verdict in given.prefetch_related("measurement__participant__run"):
+    for whole in given.prefetch_related("measurement__participant__run"):
+        verdict = privacy.shown(actor, whole)
         measurement, before = verdict.measurement, verdict.compared_with
         differences = (
             causes.between(measurement.circumstances, before.circumstances) if before else []
@@ -158,7 +159,7 @@ def _verdicts(participants: QuerySet[Participant]) -> dict[int, list[Data]]:
                     for name, here, there in differences
                 ],
                 "findings": verdict.findings,
-                "gates": [asdict(gate) for gate in owed.gates(measurement)],
+                "gates": [asdict(gate) for gate in privacy.gates(actor, measurement)],
             }
         )
     return found

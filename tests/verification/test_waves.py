@@ -8,6 +8,7 @@ from seatrial.changes import controls
 from seatrial.changes.models import Participant, WaveVerdict
 from seatrial.changes.verification.trends import trends
 from seatrial.console import inline
+from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.inventory import holds
 from seatrial.inventory.models import Asset
@@ -29,7 +30,7 @@ def test_a_drop_that_each_node_passes_fails_the_wave_before_any_is_released(lab)
     assert lab.results(change) == ["rolled_back"] * 3 + ["not_started"]
     assert "Canary failed as a whole. Matrix product on 3 nodes: 1.0% slower" in change.note
     assert {each.outcome for each in Participant.objects.all()} == {"pass"}
-    assert trends(Asset.objects.all())[0].points[0].outcome == "fail"
+    assert trends(Actor.shell(), Asset.objects.all())[0].points[0].outcome == "fail"
     assert not change.units.filter(reverted=True).exists()
     assert [lab.machine(f"gpu{n}").driver for n in range(1, 5)] == [OLD] * 4
     assert lab.held() == []

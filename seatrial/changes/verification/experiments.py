@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from seatrial.changes.models import Measurement, Participant, Run
-from seatrial.changes.verification import causes, judge, measuring, stored, verdicts
+from seatrial.changes.verification import causes, judge, measuring, privacy, stored, verdicts
 from seatrial.changes.verification.causes import Difference
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
@@ -49,7 +49,8 @@ def compare(actor: Actor, first: Run, second: Run) -> Experiment:
     # The same node where there is one. Otherwise in order, and the nodes are one more difference.
     couples = [(old[name], new[name]) for name in new if name in old]
     couples = couples or list(zip(old.values(), new.values(), strict=False))
-    nodes = [_as_node(*couple) for couple in couples]
+    hidden = privacy.hidden(actor, first) | privacy.hidden(actor, second)
+    nodes = [_as_node(*couple, hidden) for couple in couples]
     if not any(series.before for node in nodes for series in node.series):
         raise Invalid(f"{first} and {second} have no result in common.")
     wave = judge.judge_wave(nodes)
@@ -89,11 +90,11 @@ def _results(actor: Actor, run: Run) -> dict[str, Measurement]:
     raise Invalid(f"{run} has no results yet.")
 
 
-def _as_node(old: Measurement, new: Measurement) -> judge.Node:
+def _as_node(old: Measurement, new: Measurement, hidden: set[str]) -> judge.Node:
     earlier = stored.series(old, None)
     by_device = {(each.metric, each.device): each.after for each in earlier}
     by_label = {(each.metric, each.label): each.after for each in earlier}
-    metrics = {each.metric for each in earlier}
+    metrics = {each.metric for each in earlier} - hidden
     series = [
         replace(
             each,

@@ -58,7 +58,12 @@ def rounds(measurement: Measurement) -> QuerySet[Measurement]:
 def why_incomplete(measurement: Measurement) -> str | None:
     if why := gap(measurement):
         return why
+    private = {metric for metric, each in metrics(measurement).items() if each.check.team}
     for each in series(measurement, None):
+        lacking = each.fault or len(judge.steady(each.after)) < judge.MIN_SAMPLES
+        if lacking and each.metric in private:
+            # This may become the reason for a hold, which every team on the node reads.
+            return "A team's own check gave no usable result; see the log."
         if each.fault:
             return f"{each.name}: {each.fault.detail.rstrip('.')}."
         if len(judge.steady(each.after)) < judge.MIN_SAMPLES:

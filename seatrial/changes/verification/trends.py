@@ -10,7 +10,8 @@ from django.db.models import F, QuerySet
 
 from seatrial.changes.models import Measurement, Participant, Run
 from seatrial.changes.models.runs import Outcome
-from seatrial.changes.verification import stored
+from seatrial.changes.verification import privacy, stored
+from seatrial.core.actors import Actor
 from seatrial.inventory.models import Asset
 
 Stage = Measurement.Stage
@@ -47,7 +48,7 @@ class Trend:
     points: list[Point]
 
 
-def trends(nodes: QuerySet[Asset]) -> list[Trend]:
+def trends(actor: Actor, nodes: QuerySet[Asset]) -> list[Trend]:
     """One for each metric and kind of node, so that only like is set beside like."""
     found = (
         Measurement.objects.filter(
@@ -63,10 +64,10 @@ def trends(nodes: QuerySet[Asset]) -> list[Trend]:
     for measurement in reversed(found.order_by("-pk")[:MAX_MEASUREMENTS]):
         kinds[measurement.peer_key].append(measurement)
     latest_first = sorted(kinds.values(), key=lambda alike: -alike[-1].pk)
-    return [trend for alike in latest_first for trend in _of_one_kind(alike)]
+    return [trend for alike in latest_first for trend in _of_one_kind(actor, alike)]
 
 
-def _of_one_kind(alike: Sequence[Measurement]) -> list[Trend]:
+def _of_one_kind(actor: Actor, alike: Sequence[Measurement]) -> list[Trend]:
     occasions: dict[tuple[bool, int], list[Measurement]] = defaultdict(list)
     for measurement in alike:
         run = measurement.participant.run
@@ -74,7 +75,7 @@ def _of_one_kind(alike: Sequence[Measurement]) -> list[Trend]:
     node, found = alike[-1].participant.asset, []
     for metric, owed in stored.metrics(alike[-1]).items():
         points = [point for each in occasions.values() if (point := _point(metric, each))]
-        if points:
+        if points and privacy.may_see(actor, node.cluster_id, owed.check):
             hardware = f"{node.gpu_count} × {node.gpu_model}" if node.gpu_count else "No GPU"
             described = (metric, owed.title, owed.unit, owed.better, hardware, node.simulated)
             found.append(Trend(*described, points[-MAX_POINTS:]))

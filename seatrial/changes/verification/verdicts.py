@@ -5,7 +5,15 @@ from dataclasses import asdict
 from typing import Any
 
 from seatrial.changes.models import Measurement, Participant, Verdict
-from seatrial.changes.verification import baselines, company, judge, measuring, owed, stored
+from seatrial.changes.verification import (
+    baselines,
+    company,
+    judge,
+    measuring,
+    owed,
+    privacy,
+    stored,
+)
 from seatrial.changes.verification.across import entering
 from seatrial.changes.visits import Visit
 from seatrial.core import streams
@@ -84,7 +92,7 @@ def pronounce(measurement: Measurement) -> Verdict:
         peers_alone=before is None,
     )
     judgement = entering.overrule(measurement, judgement)
-    summary = judgement.summary
+    summary = privacy.summary(participant.run, judgement)
     doubts = [each for each in judgement.findings if each.outcome == "inconclusive"]
     if not before and judgement.outcome != "fail" and not stored.why_incomplete(measurement):
         unjudged = bool(doubts) and all(each.against == "nothing" for each in doubts)

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from seatrial.changes.models import Participant, Run, Sample, Verdict
-from seatrial.changes.verification import experiments, runs
+from seatrial.changes.verification import experiments, privacy, runs
 from seatrial.changes.verification.across import reports
 from seatrial.console.api.across import CrossCheckSerializer
 from seatrial.console.api.base import Collection, InCluster, Input, Reason, command, name_of
@@ -61,7 +61,7 @@ class RunDetailSerializer(RunSerializer):
         related = found.select_related("measurement__participant__asset").prefetch_related(
             "measurement__participant__run"
         )
-        return VerdictSerializer(related, many=True).data
+        return VerdictSerializer(related, many=True, context=self.context).data
 
 
 class SampleSerializer(serializers.ModelSerializer[Sample]):
@@ -112,9 +112,9 @@ class Runs(Collection):
     @extend_schema(responses=SampleSerializer(many=True), filters=False)
     @action(detail=True)
     def samples(self, request: Request, pk: str) -> Response:
-        found = Sample.objects.filter(
-            measurement__participant__in=self.get_object().known_participants
-        )
+        run = self.get_object()
+        found = Sample.objects.filter(measurement__participant__in=run.known_participants)
+        found = found.exclude(metric__in=privacy.hidden(self.actor, run))
         return self.paged(found.select_related("measurement__participant__asset"), SampleSerializer)
 
     @extend_schema(parameters=[FirstRun], responses=ExperimentSerializer, filters=False)

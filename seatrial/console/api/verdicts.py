@@ -1,5 +1,7 @@
 """What is made of results: verdicts with their causes, trends, experiments, reference figures."""
 
+from typing import Any
+
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
@@ -8,7 +10,7 @@ from rest_framework.response import Response
 
 from seatrial.changes import library
 from seatrial.changes.models import Verdict
-from seatrial.changes.verification import explanations, owed, trends
+from seatrial.changes.verification import explanations, privacy, trends
 from seatrial.console.api.base import Collection, Endpoint, Shape, name_of
 from seatrial.console.filters.changes import trend_nodes
 from seatrial.core.permissions import Permission
@@ -63,9 +65,13 @@ class VerdictSerializer(serializers.ModelSerializer[Verdict]):
             *("outcome", "summary", "findings", "gates", "judge_version", "at"),
         ]
 
+    def to_representation(self, instance: Verdict) -> dict[str, Any]:
+        return super().to_representation(privacy.shown(self.context["request"].actor, instance))
+
     @extend_schema_field(GateSerializer(many=True))
     def get_gates(self, verdict: Verdict) -> object:
-        return GateSerializer(owed.gates(verdict.measurement), many=True).data
+        gates = privacy.gates(self.context["request"].actor, verdict.measurement)
+        return GateSerializer(gates, many=True).data
 
 
 class ExplainedVerdictSerializer(VerdictSerializer):
@@ -141,7 +147,7 @@ class Trends(Endpoint):
     )
     def list(self, request: Request) -> Response:
         nodes = trend_nodes(self.actor, request.query_params)
-        return self.paged(trends.trends(nodes), TrendSerializer)
+        return self.paged(trends.trends(self.actor, nodes), TrendSerializer)
 
 
 class References(Endpoint):

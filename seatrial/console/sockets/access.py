@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from seatrial.changes.announcements import team_stream
 from seatrial.changes.models import Change, Participant, Rehearsal, Run, Target
+from seatrial.changes.verification import privacy
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.inventory.models import Discovery
@@ -27,6 +28,9 @@ def may_read(actor: Actor, key: str) -> bool:
         rows = visible.get(found["kind"], Change.objects.none())
         cluster_id = rows.filter(pk=found["pk"]).values_list("cluster", flat=True).first()
         return cluster_id is not None and int(found["team"]) in actor.teams_in(cluster_id)
+    if found["kind"] == "samples" and actor.ownerships:
+        participant = Participant.objects.visible_to(actor).filter(pk=found["pk"]).first()
+        return participant is not None and privacy.may_watch(actor, participant)
     where = partial(actor.clusters_where, Permission.READ)
     # Only the one that is asked for is built: every open socket asks every few seconds.
     readable: dict[str, Callable[[], QuerySet[Any]]] = {

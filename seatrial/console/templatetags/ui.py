@@ -11,7 +11,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.timesince import timesince, timeuntil
 
 from seatrial.changes.models import Measurement
-from seatrial.changes.verification import owed
+from seatrial.changes.verification import owed, privacy
 from seatrial.core import text
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
@@ -83,8 +83,8 @@ def cause_link(row: Event | Hold) -> str:
 
 
 @register.filter
-def gates(measurement: Measurement) -> list[owed.Gate]:
-    return owed.gates(measurement)
+def gates(measurement: Measurement, actor: Actor) -> list[owed.Gate]:
+    return privacy.gates(actor, measurement)
 
 
 @register.filter

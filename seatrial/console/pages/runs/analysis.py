@@ -12,7 +12,7 @@ from django.utils.safestring import mark_safe
 
 from seatrial.changes import evidence
 from seatrial.changes.models import Run, Verdict
-from seatrial.changes.verification import experiments, explanations, trends
+from seatrial.changes.verification import experiments, explanations, privacy, trends
 from seatrial.changes.verification.across.reports import reports
 from seatrial.console.filters.changes import trend_nodes
 from seatrial.console.pages.base import Request, errors_on, page
@@ -31,6 +31,7 @@ _REPORT_STYLES = ("theme", "base", "controls", "verdicts", "report")
 def verdict_detail(request: Request, pk: int) -> HttpResponse:
     visible = Verdict.objects.visible_to(request.actor)
     verdict = get_object_or_404(visible.select_related("measurement__participant__run"), pk=pk)
+    verdict = privacy.shown(request.actor, verdict)
     participant, before = verdict.measurement.participant, verdict.compared_with
     context = {
         "verdict": verdict,
@@ -68,7 +69,7 @@ def trend_list(request: Request) -> HttpResponse:
         "pools": known.order_by("pool__name").values_list("pool__name", flat=True).distinct()
     }
     try:
-        found = trends.trends(trend_nodes(request.actor, request.GET))
+        found = trends.trends(request.actor, trend_nodes(request.actor, request.GET))
         context["trends"] = [(trend, trend_plot(trend)) for trend in found]
     except Invalid as error:
         context["problems"] = error.problems
