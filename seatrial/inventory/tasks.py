@@ -1,7 +1,6 @@
 from celery import shared_task
 
 from seatrial.inventory import discovery
-from seatrial.inventory.fabric import review
 from seatrial.inventory.models import DiscoveryHost, Reconciler, Source
 from seatrial.inventory.scheduling import reconciler
 from seatrial.inventory.sources import polling
@@ -20,8 +19,3 @@ def reconcile(pk: int) -> None:
 @shared_task(name=Source.task)
 def poll_source(pk: int) -> None:
     polling.poll(pk)
-
-
-@shared_task(name="inventory.review_fabric")
-def review_fabric() -> None:
-    review.sweep()

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from seatrial.console import state
-from seatrial.console.demo import fleet, seed, workloads
+from seatrial.console.demo import fleet, monitoring, seed, workloads
 from seatrial.console.demo.layout import Layout
 from seatrial.core import clusters, demo
 from seatrial.core.actors import Actor
@@ -47,6 +47,7 @@ def prepare(size: int | None, *, unattended: bool, tell: Callable[[str], None]) 
     fleet.set_pace(INSTANT if unattended else WATCHABLE)
     if not unattended:
         workloads.catch_up(layout)
+        monitoring.begin()
     return passwords
 
 

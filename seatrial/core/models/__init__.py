@@ -1,4 +1,5 @@
 from seatrial.core.models.audit import AuditEntry
+from seatrial.core.models.chores import Chore
 from seatrial.core.models.leased import Leased
 from seatrial.core.models.people import Cluster, Grant, Role, Team, Token, User
 from seatrial.core.models.sso import GroupRole, Identity
@@ -6,6 +7,7 @@ from seatrial.core.models.streams import Stream, StreamEntry
 
 __all__ = [
     "AuditEntry",
+    "Chore",
     "Cluster",
     "Grant",
     "GroupRole",

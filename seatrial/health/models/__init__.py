@@ -2,7 +2,7 @@ from seatrial.health.models.alerts import Alert, AlertNode, AlertRule, AlertStat
 from seatrial.health.models.incidents import Bundle, BundleFile, Hypothesis, Incident, Observation
 from seatrial.health.models.jobs import Account, Job, JobNode
 from seatrial.health.models.requests import CapacityRequest
-from seatrial.health.models.telemetry import Hour, Minute
+from seatrial.health.models.telemetry import Hour, Minute, RackBudget
 
 __all__ = [
     "Account",
@@ -20,6 +20,7 @@ __all__ = [
     "JobNode",
     "Minute",
     "Observation",
+    "RackBudget",
     "Silence",
     "Watch",
 ]

@@ -10,7 +10,7 @@ from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.core.permissions import Permission
 from seatrial.core.validation import save_checked
-from seatrial.health.models.telemetry import RackBudget
+from seatrial.health.models import RackBudget
 from seatrial.inventory.models import Rack
 
 

@@ -91,7 +91,10 @@ class SimulatedHost:
 
     def telemetry(self, past_s: int = 0) -> Telemetry:
         with self._reach() as state:
-            return sensors.read(state.machine, state.scene, time.time(), past_s)
+            machine = state.machine
+            answer = sensors.read(machine, state.scene, time.time(), past_s)
+            log = {"boot_id": machine.boot_id, "xids": machine.logged_xids()}
+            return answer.model_copy(update=log)
 
     def kernel_log(self) -> KernelMessages:
         with self._reach() as state:

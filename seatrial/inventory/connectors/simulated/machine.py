@@ -144,6 +144,12 @@ class Machine(BaseModel):
             gpu.ecc_uncorrected, gpu.remap_pending = 0, False
             gpu.mig_mib = gpu.mig_mib and []  # the mode lasts, and its instances do not
 
+    def logged_xids(self) -> list[Xid]:
+        return [
+            Xid(number=number, age_s=time.time() - at, message=message)
+            for number, (at, message) in enumerate(self.xids)
+        ]
+
     def snapshot(self) -> Snapshot:
         present = [gpu for gpu in self.gpus if gpu.present]
         snapshot = Snapshot(
@@ -171,10 +177,7 @@ class Machine(BaseModel):
             ],
             nics=[self._nic(index, bus) for index, bus in enumerate(_NIC_BUSES)],
             gpu_processes=self.processes,
-            xids=[
-                Xid(number=number, age_s=time.time() - at, message=message)
-                for number, (at, message) in enumerate(self.xids)
-            ],
+            xids=self.logged_xids(),
             software=[
                 Software(
                     component=self.model.fabric_service,

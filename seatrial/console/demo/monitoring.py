@@ -1,0 +1,21 @@
+"""The demo's telemetry source, and its racks' budgets."""
+
+from django.db import transaction
+
+from seatrial.console.demo.seed import acting
+from seatrial.core import clusters
+from seatrial.core.models import AuditEntry
+from seatrial.health.telemetry import budgets
+from seatrial.inventory.models import Rack, Source
+from seatrial.inventory.sources import services
+
+RACK_KW, INLET_C = 64, 32
+
+
+@transaction.atomic
+def begin() -> None:
+    """Only once, so that what a visitor has changed stays as it is."""
+    if not AuditEntry.objects.filter(action="rack.budget").exists():
+        admin = acting("admin")
+        budgets.set_budget(admin, list(Rack.objects.all()), power_kw=RACK_KW, inlet_c=INLET_C)
+        services.add(admin, clusters.default(), Source.Kind.TELEMETRY)
