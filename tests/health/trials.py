@@ -3,6 +3,7 @@
 import random
 import sys
 from collections import Counter
+from operator import itemgetter
 
 import numpy as np
 
@@ -28,7 +29,7 @@ CAUSES = {
 }
 # What dcgm-exporter leaves out where it cannot profile and has no node_exporter beside it.
 SPARSE = ("sm_activity", "tensor_activity", "nvlink", "pcie", *metrics.HOST)
-SOURCES = {"Every metric": {}, "Sparse": {"without": SPARSE, "every": 5}}
+SEEDS = range(1000, 1200)  # none that the rules were written against
 
 
 def workload(trouble, seed, severity=0.7, kind=None, nodes=2):
@@ -44,55 +45,56 @@ def workload(trouble, seed, severity=0.7, kind=None, nodes=2):
     )
 
 
-def history_of(job, *, minutes=120, without=(), every=1, gpus=8):
-    def row(values, keys):
-        return [np.nan if key in without else values[key] for key in keys]
-
+def history_of(job, *, minutes=120, gpus=8, **source):
     nodes = []
     for number in range(job.nodes):
         machine = Machine.hgx(f"n{number}", gpus=gpus)
         readings = sensors.read(machine, Scene(workloads=[job]), NOW, minutes * 60).readings
-        of_gpus = [[row(gpu, metrics.GPU) for gpu in each.gpus.values()] for each in readings]
-        of_host = [row(each.host, metrics.HOST) for each in readings]
-        shape = len(readings), gpus, len(metrics.GPU)
-        arrays = [np.array(of_gpus, np.float32).reshape(shape), np.array(of_host, np.float32)]
-        for values in arrays:
-            values[np.arange(len(values)) % every > 0] = np.nan
+        of_gpus = [itemgetter(*metrics.GPU)(gpu) for each in readings for gpu in each.gpus.values()]
+        of_gpus = np.array(of_gpus, np.float32).reshape(len(readings), gpus, len(metrics.GPU))
+        of_host = np.array([itemgetter(*metrics.HOST)(each.host) for each in readings], np.float32)
         fitted = tuple(Gpu(number * gpus + at, f"GPU {at}", H100.name) for at in range(gpus))
-        nodes.append(Series(number, machine.name, True, fitted, *arrays))
-    return History(np.arange(NOW - minutes * 60, NOW + 1, 60), 60, tuple(nodes))
+        nodes.append(Series(number, machine.name, True, fitted, of_gpus, of_host))
+    return thin(History(np.arange(NOW - minutes * 60, NOW + 1, 60), 60, tuple(nodes)), **source)
+
+
+def thin(history, without=(), every=1):
+    """Takes out, in place, what a poorer source would not have."""
+    for node in history.nodes:
+        for values, keys in ((node.gpu_values, metrics.GPU), (node.host_values, metrics.HOST)):
+            values[..., [key in without for key in keys]] = np.nan
+            values[np.arange(len(values)) % every > 0] = np.nan
+    return history
 
 
 def judge(history, job=None, **facts):
     return diagnose(history, Facts(job, usual_limits={H100.name: H100.power_limit_w}, **facts))
 
 
-def outcome(job, **source):
-    found = judge(history_of(job, **source), JobFacts(gpus=8 * job.nodes))
+def outcome(job, history):
+    found = judge(history, JobFacts(gpus=8 * job.nodes))
     best, wanted = found.leading, CAUSES.get(job.trouble)
     if best and best.cause == wanted:
         return "right" if best.fit == Fit.FITS else "perhaps"
     return "wrong" if found.troubles else "missed" if wanted else "right"
 
 
-def main(seeds=300, first=1000):
-    subjects = [("training", None), ("inference", None), *((None, each) for each in CAUSES)]
-    print(
-        "| Simulated |",
-        " | ".join(f"{name}: right, perhaps, missed, wrong" for name in SOURCES),
-        "|",
-    )
-    for kind, trouble in subjects:
-        tallies = {name: Counter() for name in SOURCES}
-        for seed in range(first, first + seeds):
+def main(subjects):
+    """Each is a trouble, or `training` or `inference` for healthy work."""
+    print("Right, perhaps, missed, wrong: with every metric | from a sparse source")
+    for subject in subjects:
+        kind, trouble = (None, subject) if subject in CAUSES else (subject, None)
+        full, sparse = Counter(), Counter()
+        for seed in SEEDS:
             chance = random.Random(seed)
             job = workload(trouble, seed, chance.random(), kind, chance.choice([1, 2, 4]))
-            for name, source in SOURCES.items():
-                tallies[name][outcome(job, **source)] += 1
+            history = history_of(job)
+            full[outcome(job, history)] += 1
+            sparse[outcome(job, thin(history, SPARSE, every=5))] += 1
         words = ("right", "perhaps", "missed", "wrong")
-        cells = (", ".join(str(tally[word]) for word in words) for tally in tallies.values())
-        print(f"| {trouble or f'healthy {kind}'} |", " | ".join(cells), "|", flush=True)
+        cells = (" ".join(str(tally[word]) for word in words) for tally in (full, sparse))
+        print(subject, *cells, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(sys.argv[1:] or ["training", "inference", *CAUSES])

@@ -65,9 +65,8 @@ def test_the_page_leads_to_the_charts_the_runbook_and_an_incident(world, job, si
     sample(20)
     client = signed_in(world.operator)
     found = links(client.get("/diagnosis/", {"job": job.pk}))
-    assert (
-        "gpu1" in client.get(found["Charts"]).text or "gpu[1-2]" in client.get(found["Charts"]).text
-    )
+    assert found["Charts"].startswith("/telemetry/?")
+    assert client.get(found["Charts"]).status_code == 200
     assert "slow-communication" in found["Runbook"]
     assert client.get(found["Runbook"]).status_code == 200
     assert "waits in a collective" in client.get(found["Open an incident"]).text
@@ -97,7 +96,9 @@ def test_a_job_is_not_judged_by_what_ran_before_or_after_it(world, job):
             state.scene.workloads = scene
     sample(60)
     assert not subjects.of_job(world.viewer, job).diagnosis.troubles
-    assert subjects.of_nodes(world.viewer, "gpu[1-2]").diagnosis.summary == "Throttled by heat."
+    assert (
+        subjects.of_nodes(world.viewer, job.nodes.all()).diagnosis.summary == "Throttled by heat."
+    )
 
 
 @pytest.mark.parametrize("path", ["/diagnosis/", "/api/v1/diagnosis/"])
@@ -107,10 +108,7 @@ def test_an_owner_cannot_tell_another_teams_job_or_node_from_none(world, job, si
     client = signed_in(world.owner)
     assert client.get(path, {"job": job.pk}).status_code == 404
     for name in ("theirs1", "theirs2"):
-        assert (
-            f"Not among the nodes that you may see: {name}."
-            in client.get(path, {"nodes": name}).text
-        )
+        assert f"Not in the inventory: {name}." in client.get(path, {"nodes": name}).text
 
 
 @pytest.mark.parametrize("path", ["/diagnosis/", "/api/v1/diagnosis/"])

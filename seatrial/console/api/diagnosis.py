@@ -12,14 +12,15 @@ from rest_framework.response import Response
 
 from seatrial.console.api.base import (
     Collection,
-    Endpoint,
     InCluster,
     Reason,
     Shape,
     command,
     name_of,
 )
+from seatrial.console.api.insight import Query
 from seatrial.console.filters.alerts import AlertFilter, SilenceFilter
+from seatrial.console.filters.chosen import listed_nodes
 from seatrial.core import clusters
 from seatrial.core.errors import Invalid
 from seatrial.health.alerts import services
@@ -67,16 +68,13 @@ class DiagnosisSerializer(Shape):
     findings = DiagnosisFinding(source="diagnosis.findings", many=True)
 
 
-class Diagnosis(Endpoint):
-    filter_backends = ()
+class Diagnosis(Query):
     pagination_class = None
 
     @extend_schema(parameters=[DiagnosisQuery], responses=DiagnosisSerializer)
     def list(self, request: Request) -> Response:
         """What fits a job, or some nodes, over a period. The best finding comes first."""
-        query = DiagnosisQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        asked = query.validated_data
+        asked = self.asked(DiagnosisQuery)
         if bool(asked["job"]) == bool(asked["nodes"]):
             raise Invalid("Give either a job or nodes.")
         period = asked["start"], asked["end"]
@@ -84,7 +82,8 @@ class Diagnosis(Endpoint):
             job = get_object_or_404(Job.objects.visible_to(self.actor), pk=asked["job"])
             report = subjects.of_job(self.actor, job, *period)
         else:
-            report = subjects.of_nodes(self.actor, asked["nodes"], *period, asked["cluster"])
+            nodes = listed_nodes(self.actor, asked["nodes"], asked["cluster"])
+            report = subjects.of_nodes(self.actor, nodes, *period)
         return Response(DiagnosisSerializer(report).data)
 
 

@@ -4,6 +4,7 @@ from rest_framework.routers import DefaultRouter
 
 from seatrial.console.api import (
     changes,
+    diagnosis,
     fabric,
     fleet,
     governance,
@@ -64,6 +65,9 @@ for prefix, endpoint in {
     "runs": runs.Runs,
     "verdicts": verdicts.Verdicts,
     "trends": verdicts.Trends,
+    "diagnosis": diagnosis.Diagnosis,
+    "alerts": diagnosis.Alerts,
+    "silences": diagnosis.Silences,
     "streams": streams.Streams,
     "users": people.Users,
     "grants": people.Grants,

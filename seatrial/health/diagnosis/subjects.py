@@ -73,13 +73,14 @@ def of_job(
 
 
 def of_nodes(
-    actor: Actor,
-    hosts: str,
-    start: datetime | None = None,
-    end: datetime | None = None,
-    cluster: str = "",
+    actor: Actor, nodes: Sequence[Asset], start: datetime | None = None, end: datetime | None = None
 ) -> Report:
-    nodes, now = _named(actor, hosts, cluster), timezone.now()
+    """The caller has checked that the viewer may see them."""
+    if len({node.cluster_id for node in nodes}) > 1:
+        raise Invalid("These nodes are in several clusters. Choose those of one.")
+    if len({node.simulated for node in nodes}) > 1:
+        raise Invalid("Simulated and real nodes cannot be diagnosed together.")
+    now = timezone.now()
     start, end = _period(len(nodes), start, min(end or now, now))
     jobs, caveats = _ran_on(nodes, start, end), []
     if shared := len(jobs[:2]) > 1:
@@ -93,19 +94,6 @@ def of_nodes(
     facts = Facts(None, shared, _usual_limits(nodes), caveats)
     diagnosis = rules.diagnose(reading.history(nodes, start, end), facts)
     return Report(diagnosis, nodes, start, end, jobs=list(jobs.visible_to(actor)[:_JOBS_LISTED]))
-
-
-def _named(actor: Actor, hosts: str, cluster: str) -> list[Asset]:
-    names = hostlist.expand(hosts)
-    visible = Asset.objects.nodes().visible_to(actor).select_related("cluster")
-    nodes = list(visible.filter(Q(cluster__name=cluster) if cluster else Q(), name__in=names))
-    if unknown := set(names) - {node.name for node in nodes}:
-        raise Invalid(f"Not among the nodes that you may see: {hostlist.fold(unknown)}.")
-    if len({node.cluster_id for node in nodes}) > 1:
-        raise Invalid("These nodes are in several clusters. Name one.")
-    if len({node.simulated for node in nodes}) > 1:
-        raise Invalid("Simulated and real nodes cannot be diagnosed together.")
-    return nodes
 
 
 def _period(

@@ -7,6 +7,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from seatrial.console.filters.chosen import listed_nodes
 from seatrial.console.pages.base import Request, errors_on, page
 from seatrial.console.pages.forms import hosts_field, moment_field
 from seatrial.health.diagnosis import subjects
@@ -35,8 +36,8 @@ def diagnosis(request: Request) -> HttpResponse:
                 job = get_object_or_404(jobs, pk=asked["job"])
                 report = subjects.of_job(actor, job, asked["start"], asked["end"])
             elif asked["nodes"]:
-                period = asked["start"], asked["end"]
-                report = subjects.of_nodes(actor, asked["nodes"], *period, asked["cluster"])
+                nodes = listed_nodes(actor, asked["nodes"], asked["cluster"])
+                report = subjects.of_nodes(actor, nodes, asked["start"], asked["end"])
     context: dict[str, Any] = {"form": form, "job": job, "report": report}
     if report:
         findings = report.diagnosis.findings

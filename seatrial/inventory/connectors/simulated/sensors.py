@@ -14,7 +14,7 @@ KEPT_MINUTES = 24 * 60
 _TOP_MHZ, _IDLE_MHZ, _MEMORY_MHZ = 1980, 345, 2619
 _SLOWS_AT_C, _RISE_AT_FULL_POWER_C = 87, 44
 # Shares of the rated power: with no process, with one that does nothing, and in a collective.
-_BARE, _RESTING, _SPINNING = 0.1, 0.17, 0.23
+_BARE, _RESTING, _SPINNING = 0.11, 0.17, 0.19
 # NVML's clock-event bits.
 _IDLE, _POWER_CAP, _THERMAL = 0x1, 0x4, 0x20
 
@@ -73,7 +73,9 @@ def _gpus(machine: Machine, doing: Activity, minutes: Minutes, inlet: Array) -> 
     rise = _RISE_AT_FULL_POWER_C * (0.9 + 0.2 * seating) * cooling
     limit, bearable = 1 - doing.limit_cut, (_SLOWS_AT_C - 4 - inlet[:, None]) / rise
     power = np.minimum(wanted, np.minimum(limit, np.maximum(bearable, _BARE)))
-    slowed, hot = power < wanted, bearable < limit
+    hot = (power < wanted) & (bearable < limit)
+    # Bursts reach the cap, and set its bit, even where the minute's mean is far below it.
+    capped = (power < wanted) | (doing.computing > 0) & (doing.draw > limit)
     temperature = inlet[:, None] + 4 + rise * power + 0.5 * jitter[1]
     clock = np.where(held, _TOP_MHZ * (power / wanted) ** 0.75 // 15 * 15, _IDLE_MHZ)
     memory_gib = machine.model.memory_mib / 1024
@@ -98,7 +100,7 @@ def _gpus(machine: Machine, doing: Activity, minutes: Minutes, inlet: Array) -> 
         "power_limit": np.rint(limit * rated),
         "sm_clock": clock,
         "memory_clock": every * _MEMORY_MHZ,
-        "throttle": np.where(slowed, np.where(hot, _THERMAL, _POWER_CAP), _IDLE * ~held),
+        "throttle": np.select([hot, capped, ~held], [_THERMAL, _POWER_CAP, _IDLE]),
         "ecc_corrected": every * 0,
         "ecc_uncorrected": every * [gpu.ecc_uncorrected for gpu in machine.gpus],
         "nvlink": doing.nvlink * np.exp(0.08 * jitter[5]),
