@@ -142,7 +142,7 @@ def _write(path, data):
 def _anonymous(member):
     if member.name.endswith("lock"):
         return None
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _refuse_traces(folder, traces):
