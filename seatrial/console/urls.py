@@ -1,9 +1,11 @@
 from django.urls import include, path
 
 from seatrial.console.api.health import healthz
+from seatrial.console.api.metrics import metrics
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
+    path("metrics", metrics, name="metrics"),
     path("api/v1/", include("seatrial.console.api.urls")),
     path("", include("seatrial.console.pages.urls")),
 ]

@@ -1,6 +1,8 @@
 from seatrial.inventory.sources import polling, services
 
+# A token opens /metrics, and a session does not.
 PAGES = """
+GET  /metrics                               no-one
 GET  /telemetry/                            signed-in
 GET  /heat-map/                             signed-in
 GET  /racks/{rack}/budget/                  admin
