@@ -1,10 +1,13 @@
 """Leased turns of work, tried on a change's target."""
 
+from threading import Event
+
 import pytest
+from django.db import Error, connection
 from django.utils import timezone
 
 from seatrial.changes.models import Notice, Target
-from seatrial.core import leases
+from seatrial.core import leases, workers
 from seatrial.core.leases import Wait
 from tests.changes.lab import MINUTE
 from tests.threads import together
@@ -104,3 +107,52 @@ def test_one_of_many_workers_gets_the_turn(row):
     together(*[lambda: leases.work(Target.objects.all(), row.pk, turns.append)] * 6)
 
     assert len(turns) == 1
+
+
+def test_a_worker_keeps_a_short_lease_through_a_slow_call_but_not_through_a_hang(lab, row):
+    lab.monkeypatch.setattr(leases, "LEASE", MINUTE / 2)
+    free = []
+
+    def silent(lease):
+        for _ in range(8):
+            wind(lab, MINUTE / 3)
+            leases.keep_alive()
+            free.append(leases.due(Target).exists())
+
+    work(row, silent)
+
+    assert free == [False] * 6 + [True] * 2
+
+
+def test_a_lease_that_was_lost_is_not_kept_alive(lab, row):
+    def overtaken(lease):
+        wind(lab, leases.LEASE / 2)
+        Target.objects.update(generation=row.generation + 1, leased_until=timezone.now())
+        leases.keep_alive()
+
+    work(row, overtaken)
+
+    assert leases.due(Target).exists()
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one process")
+@pytest.mark.django_db(transaction=True)
+def test_a_worker_that_freezes_in_a_commit_loses_its_locks(monkeypatch, row):
+    monkeypatch.setattr(leases, "LEASE", MINUTE / 60)
+    locked, thawed = Event(), Event()
+
+    def freeze():
+        workers._limit_silence(connection)
+        with pytest.raises(Error), leases.Lease(row).commit():  # noqa: PT012
+            locked.set()
+            assert thawed.wait(30)
+            Target.objects.update(note="Too late")
+
+    def take_over():
+        locked.wait(30)
+        Target.objects.update(note="Taken over")
+        thawed.set()
+
+    together(freeze, take_over)
+
+    assert Target.objects.get().note == "Taken over"

@@ -131,6 +131,13 @@ def test_half_a_line_waits_for_its_end(caller, root):
     assert caller.follow(request, first.offset).text == "two\n"
 
 
+def test_follow_may_wait_for_the_next_line_but_no_longer_than_it_is_told(caller, root):
+    request = caller.start(f"{WAIT}; sleep 0.5; echo news")
+    assert caller.host.follow(request.id, 0, request.generation, 0.1).status == "running"
+    open_gate(root)
+    assert caller.host.follow(request.id, 0, request.generation, 20).text == "news\n"
+
+
 def test_long_output_comes_in_pieces_with_no_character_cut(caller):
     length = following.MAX_BYTES // 3 + 1000
     request = caller.start(f"yes € | head -n {length} | tr -d '\\n'; printf '\\n\\377\\n'")

@@ -132,10 +132,12 @@ class Sshd:
         (data_dir / FILE_NAME).write_text("".join(["[hosts]\n", *lines]))
 
     def drop_connections(self):
-        """End this server's sessions, and with them the clients' shared connections."""
-        for pid in _descendants(self._server.pid):
+        """End this server's sessions, and with them the clients' shared connections. Lists them."""
+        sessions = list(_descendants(self._server.pid))
+        for pid in sessions:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
+        return sessions
 
 
 def _descendants(parent):

@@ -1,0 +1,83 @@
+"""What is known once a run is over. Steps are from the hosts' own journals, never the console's."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Execution:
+    host: str
+    id: str
+    label: str
+    change: int
+    started_at: float
+    # None if it never came to an exit.
+    ended_at: float | None
+    succeeded: bool = True
+    # The lines that a script printed, or the figures of a check.
+    lines: tuple[str, ...] = ()
+    figures: tuple[float, ...] = ()
+    # The journal was wiped right after it, perhaps before anyone had read it.
+    wiped: bool = False
+    over_ssh: bool = False
+
+    @property
+    def part(self) -> str:
+        """`apply`, `rollback` or `restore`, or for a check `before`, `after` or `recheck`."""
+        owner, part = self.label.split("/")[:2]
+        return "recheck" if owner.startswith("RUN-") and part == "rollback" else part.split("-")[0]
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A change's hold on a node."""
+
+    host: str
+    change: int
+    placed_at: float
+    released_at: float = math.inf
+    # It left a quarantine in its place.
+    quarantined: bool = False
+
+
+@dataclass(frozen=True)
+class Standing:
+    change: int
+    state: str
+    note: str = ""
+    waiting_for: str = ""
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    hosts: frozenset[str]
+    most: int
+    change: int | None = None  # if it is a plan's
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """One client's view of one stream, beside the rows that the stream has."""
+
+    key: str
+    change: int
+    host: str | None
+    received: list[dict[str, Any]]
+    stored: list[dict[str, Any]]
+
+
+@dataclass
+class Evidence:
+    executions: list[Execution] = field(default_factory=list)
+    # When each host lost its power or its journal.
+    upsets: dict[str, list[float]] = field(default_factory=dict)
+    # The ends of the labels of steps that their procedure calls repeatable.
+    repeatable: tuple[str, ...] = ()
+    limits: list[Limit] = field(default_factory=list)
+    holds: list[Hold] = field(default_factory=list)
+    transcripts: list[Transcript] = field(default_factory=list)
+    standings: list[Standing] = field(default_factory=list)
+    results: Counter[str] = field(default_factory=Counter)

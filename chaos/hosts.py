@@ -1,0 +1,181 @@
+"""The hosts, as someone in the machine room sees them: power, disks and journals."""
+
+import fcntl
+import json
+import os
+import re
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from chaos.evidence import Execution
+from seatrial.inventory.connectors.protocol import StepStatus
+from seatrial.inventory.connectors.simulated.host import SimulatedHost, State
+from seatrial.inventory.connectors.simulated.machine import Machine
+from tests.rigs.sshd import Sshd
+
+GOOD_DRIVERS, BAD_DRIVER = ("580.95.05", "570.172.08"), "595.45.04"
+GOOD_SPEED, BAD_SPEED = 100, 90
+# In a sample, or in the output of a command.
+_FIGURE = re.compile(r'^SEATRIAL-.*?value(?:": |=)([\d.]+)', re.MULTILINE)
+
+
+class Host(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.upsets: list[float] = []
+        self._wiped: list[Execution] = []
+
+    @abstractmethod
+    def upset(self, *, wipe: bool) -> bool:
+        """Cut the power, or wipe the journal, if a step is running. Returns whether one was."""
+
+    @abstractmethod
+    def repair(self) -> None:
+        """What a person would do about a quarantine."""
+
+    @abstractmethod
+    def _journal(self) -> list[Execution]: ...
+
+    def executions(self, change_of_run: Mapping[int, int]) -> Iterator[Execution]:
+        for each in [*self._wiped, *self._journal()]:
+            kind, _, number = each.label.partition("/")[0].partition("-")
+            yield replace(each, change=change_of_run[int(number)] if kind == "RUN" else int(number))
+
+    def _keep(self, journal: list[Execution]) -> None:
+        """The harness remembers what the host is about to forget."""
+        self._wiped += [*journal[:-1], replace(journal[-1], wiped=True)]
+
+    def _execution(
+        self, id: str, label: str, span: tuple[float, float | None], code: int | None, text: str
+    ) -> Execution:
+        check = label.startswith("RUN-")
+        return Execution(
+            self.name,
+            id,
+            label,
+            0,
+            *span,
+            succeeded=code == 0,
+            over_ssh=isinstance(self, BehindSsh),
+            lines=() if check else tuple(text.splitlines()),
+            figures=tuple(map(float, _FIGURE.findall(text))) if check else (),
+        )
+
+
+class Simulated(Host):
+    def __init__(self, folder: Path, *, sensitive: bool) -> None:
+        """A sensitive host is slower with the bad driver."""
+        super().__init__(folder.name)
+        self._host = SimulatedHost(folder)
+        costs = {BAD_DRIVER: 1 - BAD_SPEED / GOOD_SPEED} if sensitive else {}
+        self._host.create(Machine.hgx(self.name, gpus=1, pace=0.4, noise=0.001, driver_costs=costs))
+
+    def upset(self, *, wipe: bool) -> bool:
+        with self._host.state() as state:
+            if not state.running:
+                return False
+            self.upsets.append(time.time())
+            if wipe:
+                self._keep(self._read(state))
+                state.journal, state.generation = [], 0
+                state.machine.epoch = uuid.uuid4().hex
+            else:
+                state.lose_power()
+        return True
+
+    def unplug(self) -> bool:
+        """Only in the middle of a step."""
+        with self._host.state() as state:
+            if busy := bool(state.running and state.machine.reachable):
+                state.machine.reachable = False
+        return busy
+
+    def plug_in(self) -> None:
+        with self._host.state() as state:
+            state.machine.reachable = True
+
+    def repair(self) -> None:
+        with self._host.state() as state:
+            state.machine.driver = state.machine.driver_installed = GOOD_DRIVERS[0]
+
+    def _journal(self) -> list[Execution]:
+        with self._host.state() as state:
+            return self._read(state)
+
+    def _read(self, state: State) -> list[Execution]:
+        found = []
+        for step in state.journal:
+            exited = step.status == StepStatus.EXITED
+            span = (step.started_at, step.ends_at if exited else None)
+            text = "\n".join(line for _, line in step.lines)
+            code = step.exit_code if exited else None
+            found.append(self._execution(step.id, step.label, span, code, text))
+        return found
+
+
+class BehindSsh(Host):
+    """The real probe in a throwaway root. Its "power" is that root's boot ID and its own steps."""
+
+    def __init__(self, name: str, sshd: Sshd) -> None:
+        super().__init__(name)
+        self._node = sshd.host(name)
+        self._state: Path = self._node.home / "probe" / os.uname().nodename
+        self._folder = self._state / "journal"
+        self.repair()
+
+    def upset(self, *, wipe: bool) -> bool:
+        with self._locked():
+            if not (processes := self._processes()):
+                return False
+            self.upsets.append(time.time())
+            while processes:
+                # Oldest first, so that no supervisor lives to record an exit.
+                for each in processes:
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
+                processes = self._processes()
+            if wipe:
+                self._keep(self._journal())
+                attic = self._state / f"wiped-{len(self.upsets)}"
+                attic.mkdir()
+                for path in set(self._folder.iterdir()) - {self._folder / "lock"}:
+                    path.rename(attic / path.name)
+            else:
+                self._node.root.new_boot()
+        return True
+
+    def repair(self) -> None:
+        self._node.root.write("etc", {"speed": GOOD_SPEED})
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self._folder / "lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _processes(self) -> list[psutil.Process]:
+        """Its steps are detached, and are known by working in this host's own folder."""
+        work = str((self._state / "work").resolve())
+        found = [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == work]
+        return sorted(found, key=lambda each: each.pid)
+
+    def _journal(self) -> list[Execution]:
+        found = []
+        for step in self._folder.glob("step-*"):
+            request, end = step / "request.json", step / "exit.json"
+            exited = end.exists()
+            span = (request.stat().st_mtime, end.stat().st_mtime if exited else None)
+            label = json.loads(request.read_text())["command"]["label"]
+            code = json.loads(end.read_text())["exit_code"] if exited else None
+            found.append(
+                self._execution(step.name, label, span, code, (step / "output").read_text())
+            )
+        return sorted(found, key=lambda each: each.started_at)

@@ -1,0 +1,61 @@
+"""The procedures and suites that the rollouts use."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+# A step stops at once unless it has a throwaway root, and never leaves it.
+_IN_ROOT = 'cd "${SEATRIAL_ROOT:?}"\n'
+_SAY = {"run": 'echo "Telling the other automation"', "disruptive": False, "repeatable": True}
+_REBOOT = {
+    "name": "Take a new boot ID",
+    "reboot": True,
+    "run": _IN_ROOT + 'echo "$SEATRIAL_KEY-$$" > boot && mv boot proc/sys/kernel/random/boot_id',
+}
+_SET = _IN_ROOT + 'echo "Setting the speed"; sleep 1; echo "$%s" > etc/speed; echo "It is set"'
+
+SIMULATED_DRIVER = yaml.safe_load(
+    (files("seatrial.console.demo") / "simulated-driver.yaml").read_text()
+)
+SPEED = {
+    "name": "speed",
+    "parameters": {"speed": {"type": "integer"}, "earlier": {"type": "integer"}},
+    "apply": [
+        {"name": "Silence", **_SAY},
+        {"name": "Set the speed", "run": _SET % "PARAM_SPEED"},
+        _REBOOT,
+    ],
+    "rollback": [{"name": "Set it back", "run": _SET % "PARAM_EARLIER"}],
+    "restore": [{"name": "Resume", **_SAY}],
+}
+# The same in both procedures.
+REPEATABLE = ("apply/1", r"restore-\d+/1")
+
+MATMUL = {"name": "matmul", "detect_pct": 5, "checks": [{"name": "matmul"}]}
+READ_SPEED = {
+    "name": "read-speed",
+    "detect_pct": 5,
+    "checks": [
+        {
+            "name": "command",
+            "run": 'sleep 0.3; echo "value=$(cat "${SEATRIAL_ROOT:?}/etc/speed")"',
+            "repeats": 3,
+            "prints": [{"name": "value", "unit": "points"}],
+        }
+    ],
+}
+
+
+def shelve(data_dir: Path) -> None:
+    shelves: dict[str, list[dict[str, Any]]] = {
+        "procedures": [SIMULATED_DRIVER, SPEED],
+        "suites": [MATMUL, READ_SPEED],
+    }
+    for shelf, documents in shelves.items():
+        (data_dir / shelf).mkdir(exist_ok=True)
+        for each in documents:
+            text = json.dumps({"version": 1, "title": each["name"]} | each)
+            (data_dir / shelf / f"{each['name']}.yaml").write_text(text)

@@ -1,0 +1,55 @@
+"""What a rollout costs in queries. It must not grow with the wave."""
+
+from collections import deque
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from seatrial.changes.engine import phases, rollout
+from seatrial.changes.models import Target
+from seatrial.core import leases
+
+
+def queries(action):
+    """Less those that stand for a transaction inside a test."""
+    with CaptureQueriesContext(connection) as captured:
+        action()
+    return sum("SAVEPOINT" not in each["sql"] for each in captured)
+
+
+def test_a_node_costs_few_queries_when_each_message_is_worked_in_turn(lab):
+    lab.fleet("gpu[1-4]")
+    change = lab.approved("gpu[1-4]", waves={"canary": 4})
+    tasks = {Target.task: phases.work_on_target, phases.SIGNAL_TASK: rollout.hear_from}
+    messages = deque()
+    lab.monkeypatch.setattr(leases, "nudge", lambda task, pk, at=None: messages.append((task, pk)))
+
+    def work():
+        rollout.advance(change.pk)
+        while messages:
+            task, pk = messages.popleft()
+            tasks.get(task, lambda pk: None)(pk)
+
+    assert queries(work) / 4 < 1
+    assert lab.results(change) == ["passed"] * 4
+
+
+def test_signals_that_a_pass_has_taken_cost_one_query_each(lab):
+    change = lab.begun("gpu[1-3]", "draining", waves={"canary": 3})
+    first, *others = change.targets.values_list("pk", flat=True)
+    for pk in (first, *others):
+        phases.work_on_target(pk)
+
+    rollout.hear_from(first)
+
+    assert lab.results(change) == ["recording"] * 3
+    assert [queries(lambda pk=pk: rollout.hear_from(pk)) for pk in others] == [1, 1]
+
+
+def test_a_pass_loads_no_unit_that_is_still_at_work(lab):
+    change = lab.begun("gpu[1-3]", "draining", waves={"canary": 3})
+    loaded, load = [], Target.from_db
+    lab.monkeypatch.setattr(Target, "from_db", lambda *row: loaded.append(row) or load(*row))
+
+    assert queries(lambda: rollout.advance(change.pk)) <= 8
+    assert loaded == []

@@ -1,0 +1,42 @@
+"""A turn stays with a running check while the worker has room, and hears each line at once."""
+
+import pytest
+from celery.worker import state
+
+from seatrial.changes.engine import phases
+from seatrial.changes.models import Sample
+from seatrial.core import workers
+
+
+@pytest.fixture
+def target(lab):
+    target = lab.begun("gpu1", "baselining").targets.get()
+    lab.alter("gpu1", pace=0.1)
+    lab.monkeypatch.setattr(workers, "_threads", 10)
+    lab.monkeypatch.setattr(state, "should_stop", None)
+    return target
+
+
+def turn(target):
+    phases.work_on_target(target.pk)
+    target.refresh_from_db()
+
+
+def test_a_turn_shows_what_it_does_and_then_stays_to_the_end(target):
+    turn(target)
+    assert (target.activity.startswith("Running"), target.signal) == (True, "")
+
+    turn(target)
+    assert (Sample.objects.count(), target.signal) == (7, "ok")
+
+
+@pytest.mark.parametrize("why", [{"reserved_requests": range(8)}, {"should_stop": 0}])
+def test_it_leaves_when_the_worker_is_busy_or_stopping(lab, target, why):
+    lab.alter("gpu1", pace=100)
+    turn(target)
+    for name, value in why.items():
+        lab.monkeypatch.setattr(state, name, value)
+
+    turn(target)
+
+    assert (target.signal, target.leased_until) == ("", None)
