@@ -11,7 +11,7 @@ PYTEST = $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadgroup
 # Where Python is told not to keep bytecode, every start would compile the whole package again.
 COMPILE = $(BIN)/python -m compileall -q seatrial
 
-.PHONY: help demo test test-slow test-packaging bench lint install-dev requirements release-fixtures clean
+.PHONY: help demo test test-slow test-packaging bench chaos lint install-dev requirements release-fixtures clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,9 @@ test-packaging: install-dev ## Install the wheel and the Git commit elsewhere, a
 
 bench: install-dev ## Measure speed, beside NetBox too (ARGS=pages picks a part; see docs/performance.md)
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: install-dev ## Break a real stack 1,000 times during rollouts (ARGS='--faults 150'; see docs/chaos.md)
+	@$(BIN)/python -m chaos $(ARGS)
 
 lint: install-dev ## Check style, types, layers and migrations
 	$(BIN)/ruff check .

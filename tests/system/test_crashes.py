@@ -59,7 +59,7 @@ def test_the_demo_finishes_however_often_it_is_killed(tmp_path):
 
 
 def test_another_worker_takes_over_from_a_killed_one(tmp_path):
-    with Console(tmp_path / "data", services=True) as console:
+    with Console(tmp_path / "data", {"SEATRIAL_LEASE_SECONDS": 4}, services=True) as console:
         subprocess.run(
             [sys.executable, "-c", APPROVE_A_CHANGE],
             env=console.env,
@@ -70,11 +70,6 @@ def test_another_worker_takes_over_from_a_killed_one(tmp_path):
         with psycopg.connect(console.env["DATABASE_URL"], autocommit=True) as database:
             for steps in (4, 7):
                 kill_after(console.spawn("worker", "--threads", 4), console.data_dir, steps)
-                # In place of waiting two minutes for the dead worker's leases to run out.
-                database.execute(
-                    "UPDATE changes_target SET leased_until = leased_until - interval '3 minutes',"
-                    " nudged_at = nudged_at - interval '3 minutes'"
-                )
             console.spawn("worker", "--threads", 4)
 
             ended = "SELECT state FROM changes_change WHERE state <> 'running'"
