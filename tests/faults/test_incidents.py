@@ -18,6 +18,7 @@ from seatrial.health.incidents import bundles, contents, gathering, recurring, s
 from seatrial.health.models import Bundle, Minute
 from seatrial.health.telemetry import metrics, rollups
 from seatrial.health.telemetry.frames import Frame, unknown
+from seatrial.inventory import holds
 from tests.faults.conftest import xid
 
 
@@ -204,3 +205,11 @@ def test_what_keeps_coming_back(bench, world):
     ]
     assert [(x.symptom, x.times) for x in recurring.find(world.owner).symptoms] == [("Xid 48", 2)]
     assert recurring.find(world.viewer, days=7).devices == []
+
+
+def test_a_bundle_leaves_the_driver_alone_while_a_change_is_at_work(bench, world):
+    holds.place_for_work(world.node("gpu1"), "change", 1, "Driver")
+    files = unpacked(opened(world).bundles.get())
+    assert "nodes/gpu1/kernel.log" in files
+    assert "nodes/gpu1/snapshot.json" not in files
+    assert "no snapshot, since a change" in files["manifest.json"]

@@ -180,3 +180,12 @@ def test_real_logs(bench, corpus, name, expected):
         (each.symptom, each.slot[5:7], each.severity, each.action, len(each.lines))
         for each in Fault.objects.order_by("at", "pk")
     ] == expected
+
+
+def test_a_month_of_a_crashing_job_is_not_compared_each_with_each(monkeypatch):
+    hours = [{"text": "MMU Fault", "at": 3600.0 * n, "uptime_s": None} for n in range(720)]
+    month = [bursts.Burst("slot", 31, None, "exact", lines=[line]) for line in hours]
+    compared, likeness = [], bursts._likeness
+    monkeypatch.setattr(bursts, "_likeness", lambda *two: compared.append(1) or likeness(*two))
+    assert bursts.pair(month, month) == {n: n for n in range(720)}
+    assert len(compared) < 720 * 72

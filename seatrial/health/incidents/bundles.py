@@ -23,7 +23,7 @@ from seatrial.core.leases import Lease, LeaseLost, Wait
 from seatrial.health.incidents import contents, gathering
 from seatrial.health.incidents.contents import Files
 from seatrial.health.models import Bundle, BundleFile, Incident, Minute
-from seatrial.inventory.models import Asset
+from seatrial.inventory.models import Asset, Hold
 
 logger = logging.getLogger(__name__)
 
@@ -141,7 +141,9 @@ def _save_before(disruption: Disruption, incident: Incident) -> None:
 
 
 def _save_node(bundle: Bundle, node: Asset, renew: Callable[[], None]) -> None:
-    files, gaps = contents.from_host(node, renew)
+    # A snapshot opens the driver, which other work may be unloading or measuring just now.
+    in_use = bundle.every_node and node.holds.active().filter(kind__in=Hold.WORK).exists()
+    files, gaps = contents.from_host(node, renew, may_open_driver=not in_use)
     now = timezone.now()
     if not (samples := contents.telemetry(node, bundle.incident.began_at - gathering.LEAD_IN, now)):
         gaps.append(f"{node}: no telemetry is kept for that time.")

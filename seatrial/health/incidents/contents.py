@@ -50,7 +50,9 @@ def records(incident: Incident) -> Files:
     }
 
 
-def from_host(node: Asset, renew: Callable[[], None]) -> tuple[Files, list[str]]:
+def from_host(
+    node: Asset, renew: Callable[[], None], *, may_open_driver: bool
+) -> tuple[Files, list[str]]:
     """What only the node has, and a reboot destroys; and what of that could not be had."""
     files, gaps = {}, []
     # The log first, since a hung driver may keep the snapshot from ever answering.
@@ -61,6 +63,8 @@ def from_host(node: Asset, renew: Callable[[], None]) -> tuple[Files, list[str]]
         else:
             files["kernel.log"] = log.text
         renew()
+        if not may_open_driver:
+            return files, [*gaps, f"{node}: no snapshot, since a change or run was at work on it."]
         at, snapshot = timezone.now(), host_of(node).snapshot()
     except HostError as error:
         gaps.append(f"{node}: no snapshot{'' if files else ' or kernel log'}. {error}")

@@ -4,7 +4,8 @@ One error prints many lines, and the same line reads differently each time: with
 boot, in local time, or in UTC. So lines are grouped into bursts, and bursts are what is compared.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import TypedDict
@@ -16,7 +17,7 @@ Clock = Fault.Clock
 # A hung GPU repeats itself every three minutes, once the driver limits its messages.
 QUIET_S = 300
 LINES_KEPT = 40
-_HOUR = 3600
+_HOUR, _DAY = 3600, 86400
 _WIDEST_ZONE_S, _ZONE_STEP_S, _DRIFT_S = 14 * _HOUR, _HOUR // 2, 120
 _BEST_FIRST = (Clock.EXACT, Clock.LOCAL, Clock.UNDATED)
 
@@ -76,10 +77,9 @@ def pair(bursts: Sequence[Burst], known: Sequence[Burst]) -> dict[int, int]:
     Two alike in one log stay two, and where only their words can be compared they pair in order.
     """
     scores = [
-        (score, _words_in_common(new, old), here, there)
-        for here, new in enumerate(bursts)
-        for there, old in enumerate(known)
-        if (score := _likeness(new, old))
+        (score, _words_in_common(bursts[here], known[there]), here, there)
+        for here, there in _worth_comparing(bursts, known)
+        if (score := _likeness(bursts[here], known[there]))
     ]
     pairs: dict[int, int] = {}
     taken = set()
@@ -121,6 +121,38 @@ def _continues(burst: Burst, single: Burst) -> bool:
     if before is not None and now is not None and not -1 <= now - before <= QUIET_S:
         return False
     return abs(line["at"] - last["at"]) <= QUIET_S
+
+
+def _worth_comparing(bursts: Sequence[Burst], known: Sequence[Burst]) -> Iterator[tuple[int, int]]:
+    """A job that crashes in a loop leaves thousands, too many to compare each with each."""
+    filed = defaultdict(set)
+    for there, old in enumerate(known):
+        for mark in _marks(old, 0, 0):
+            filed[old.key, mark].add(there)
+        for line in old.lines:
+            filed[old.key, (_has(old), line["text"])].add(there)
+    for here, new in enumerate(bursts):
+        marks = _marks(new, _WIDEST_ZONE_S + QUIET_S, QUIET_S)
+        # Words alone are compared only where two bursts have no kind of time in common.
+        others = [has for has in range(4) if not has & _has(new)]
+        marks += [(has, line["text"]) for has in others for line in new.lines]
+        yield from ((here, there) for there in set().union(*(filed[new.key, x] for x in marks)))
+
+
+def _has(burst: Burst) -> int:
+    """A bit for each kind of time."""
+    return (burst.clock != Clock.UNDATED) | bool(burst.uptimes) << 1
+
+
+def _marks(burst: Burst, slack_s: int, uptime_slack_s: int) -> list[tuple[object, object]]:
+    """The days that it lies in, by the calendar and since boot."""
+    dated = [] if burst.clock == Clock.UNDATED else burst.times
+    return [
+        (kind, day)
+        for kind, times, slack in (("day", dated, slack_s), ("up", burst.uptimes, uptime_slack_s))
+        if times
+        for day in range(int(min(times) - slack) // _DAY, int(max(times) + slack) // _DAY + 1)
+    ]
 
 
 def _likeness(a: Burst, b: Burst) -> Likeness:

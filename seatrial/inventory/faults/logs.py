@@ -97,7 +97,9 @@ def _take(node: Asset, found: list[Burst], read_at: datetime, *, dated: bool) ->
         Q(xid__in={burst.xid for burst in found}) | Q(sxid__in={burst.sxid for burst in found})
     )
     if boot_id := found[0].boot_id:
-        candidates = candidates.filter(boot_id__in=["", boot_id])
+        # This is asked every minute, so leave out what has long since left the node's log.
+        oldest = datetime.fromtimestamp(found[0].times[0], UTC) - timedelta(days=1)
+        candidates = candidates.filter(Q(boot_id="") | Q(boot_id=boot_id, last_at__gte=oldest))
     known = list(candidates.select_related("device").order_by("at", "pk"))
     pairs = bursts.pair(found, [_burst_of(fault) for fault in known])
     new, altered = [], {}

@@ -1,6 +1,7 @@
 """Writing faults. The caller has authorised the reading, and holds the node's lock."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -20,11 +21,12 @@ def record(faults: Sequence[Fault]) -> None:
     for fault in faults:
         _grade(fault)
         fault.save()
-    by_history = {(each.device_id, each.gpu_uuid, each.slot, each.symptom): each for each in faults}
-    regraded = {each.pk: each for fault in by_history.values() for each in _regrade(fault)}
+    by_history = defaultdict(list)
     for fault in faults:
-        for name in _GRADED:
-            setattr(fault, name, getattr(regraded[fault.pk], name))
+        by_history[fault.device_id, fault.gpu_uuid, fault.slot, fault.symptom].append(fault)
+    for own in by_history.values():
+        _regrade(own)
+    for fault in faults:
         if fault.is_hardware and fault.kind in _ON_TIMELINE:
             Event.objects.update_or_create(
                 asset_id=fault.asset_id,
@@ -51,17 +53,19 @@ def alike(fault: Fault) -> QuerySet[Fault]:
     )
 
 
-def _regrade(fault: Fault) -> list[Fault]:
+def _regrade(own: list[Fault]) -> None:
     """An old log may arrive late, and make repeats of faults that are already known."""
-    history = list(alike(fault).select_related("device").order_by("at", "pk"))
-    times = [each.at for each in history]
-    for place, each in enumerate(history):
-        occurrence = place - bisect_left(times, each.at - meanings.REPEATS_WITHIN) + 1
-        if occurrence != each.occurrence:
-            each.occurrence = occurrence
-            _grade(each)
-            each.save(update_fields=_GRADED)
-    return history
+    first, in_hand = min(each.at for each in own), {each.pk: each for each in own}
+    lately = alike(own[0]).filter(at__gte=first - meanings.REPEATS_WITHIN).order_by("at", "pk")
+    history = list(lately.values_list("at", "pk", "occurrence"))
+    times = [at for at, _, _ in history]
+    for place, (at, pk, was) in enumerate(history):
+        occurrence = place - bisect_left(times, at - meanings.REPEATS_WITHIN) + 1
+        if at >= first and occurrence != was:
+            fault = in_hand.get(pk) or Fault.objects.select_related("device").get(pk=pk)
+            fault.occurrence = occurrence
+            _grade(fault)
+            fault.save(update_fields=_GRADED)
 
 
 def _grade(fault: Fault) -> None:

@@ -152,10 +152,11 @@ def _take_faults(intake: Intake, snapshot: Snapshot, last_boot: str) -> None:
     node, at, boot_id = intake.node, intake.at, snapshot.boot_id or ""
     if intake.new_gpus and not intake.blank:
         logs.adopt(node, intake.new_gpus, boot_id)
-    if boot_id and last_boot and boot_id != last_boot:
-        conditions.rebooted(node, boot_id, at)
+    # First, so that an imported line that is still in the log is known to be of this boot.
     if snapshot.xids:
         logs.observe_xids(node, snapshot.xids, at=at, boot_id=boot_id)
+    if boot_id and last_boot and boot_id != last_boot:
+        conditions.rebooted(node, boot_id, at)
     for device, earlier in intake.altered:
         if device.kind == Device.Kind.GPU:
             conditions.gpu_changed(device, earlier, at)

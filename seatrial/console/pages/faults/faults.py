@@ -37,7 +37,10 @@ class FaultTable(Table):
     summary = tables.Column("What", linkify=("fault", [tables.A("pk")]), orderable=False)
     occurrence = tables.Column("In 30 days", attrs=columns.NUMBER)
     action = tables.Column("Next step", attrs=columns.NOWRAP)
-    state = columns.Shown(str.capitalize, "State", orderable=False)
+    state = tables.Column("State", orderable=False)
+
+    def render_state(self, record: Fault) -> str:
+        return record.state.capitalize() if record.is_hardware else "–"
 
 
 @page
