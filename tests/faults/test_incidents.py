@@ -133,6 +133,7 @@ def test_only_a_passed_run_that_covers_it_and_came_after_it_closes_it(bench, wor
 
     refused(too_early, "began before")
     refused(run(world), "does not cover gpu2")
+    run(world, "gpu[1-2]", "cpu")  # its baseline
     refused(run(world, "gpu[1-2]", "cpu"), "did not test the GPUs")
     good = run(world, "gpu[1-2]", finish=False)
     refused(good, "has not finished")

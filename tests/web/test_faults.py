@@ -84,8 +84,10 @@ def test_from_a_fault_to_a_closed_incident(world, bench, fault, signed_in):  # n
     assert "Give either a passed run" in client.post(f"{page}close/").text
     bench.reboot()
     bench.later(minutes=1)
-    run = client.call("post", "runs/", {"hosts": "gpu1"}, expect=201)["id"]
-    world.work()
+    for shown in ("did not pass on gpu1", "Can close it"):  # the first only sets the baseline
+        run = client.call("post", "runs/", {"hosts": "gpu1"}, expect=201)["id"]
+        world.work()
+        assert shown in client.get(page).text
     client.post(f"{page}close/", {"run": run, "remedy": "Rebooted"})
     assert client.read(f"incidents/{incident.pk}/")["verified_by"] == run
 

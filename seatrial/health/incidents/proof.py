@@ -44,9 +44,12 @@ def objections(incident: Incident, run: Run) -> list[str]:
             since.filter(severity__in=_SERIOUS).exclude(clock=Fault.Clock.UNDATED)
         ),
     }
-    return [
+    reasons = [
         words.format(run=run, nodes=hostlist.fold(names)) for words, names in found.items() if names
     ]
+    if unpassed := done.exclude(outcome=Outcome.PASS).select_related("asset").first():
+        reasons.append(f"{unpassed.asset}: {unpassed.summary}")
+    return reasons
 
 
 def _subjects(incident: Incident) -> QuerySet[Participant]:

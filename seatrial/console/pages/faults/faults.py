@@ -1,9 +1,14 @@
 """Faults, and the settings of automatic holds."""
 
+from collections.abc import Sequence
+from datetime import datetime
+from urllib.parse import urlencode
+
 import django_tables2 as tables
 from django import forms
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 
 from seatrial.console.filters.faults import FaultFilter
 from seatrial.console.pages import columns
@@ -25,6 +30,7 @@ from seatrial.core import clusters
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.health import runbooks
+from seatrial.health.incidents.gathering import LEAD_IN
 from seatrial.health.models import Incident
 from seatrial.inventory.faults import holding, recording, services
 from seatrial.inventory.models import Asset, Device, Fault
@@ -73,14 +79,20 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "alike": alike[:20],
         "nearby": others.around(fault).exclude(pk__in=alike.values("pk"))[:20],
         "incidents": Incident.objects.visible_to(actor).open().filter(nodes=fault.asset),
+        "charts": charts_query(fault.asset.cluster, [fault.asset], fault.at, fault.last_at),
         "new_incident": _incident_from(fault),
     }
     return render(request, "faults/fault.html", context)
 
 
+def charts_query(cluster: Cluster, nodes: Sequence[Asset], start: datetime, end: datetime) -> str:
+    period = {"start": start - LEAD_IN, "end": min(end + LEAD_IN, timezone.now())}
+    times = {name: at.isoformat(timespec="seconds") for name, at in period.items()}
+    return urlencode({"cluster": cluster.name, "nodes": ui.folded(nodes), **times})
+
+
 def _incident_from(fault: Fault) -> str:
-    query = QueryDict(mutable=True)
-    query.update(
+    return urlencode(
         {
             "cluster": fault.asset.cluster.name,
             "nodes": fault.asset.name if fault.asset.kind == Asset.Kind.NODE else "",
@@ -91,7 +103,6 @@ def _incident_from(fault: Fault) -> str:
             "origin_id": str(fault.pk),
         }
     )
-    return query.urlencode()
 
 
 @action

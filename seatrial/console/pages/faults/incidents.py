@@ -25,6 +25,7 @@ from seatrial.console.pages.base import (
     reporting,
     show_form,
 )
+from seatrial.console.pages.faults.faults import charts_query
 from seatrial.console.pages.forms import ClusterForm, hosts_field, moment_field, prose_field
 from seatrial.console.pages.lists import Table, listing
 from seatrial.console.templatetags import ui
@@ -112,12 +113,14 @@ def detail(request: Request, pk: int) -> HttpResponse:
         else:
             return redirect("incident", pk)
     bundles = list(incident.bundles.annotate(size=Sum("files__size")).order_by("-pk")[:50])
+    members = list(incident.nodes.with_status())
     operates = request.actor.can(Permission.OPERATE, incident.cluster_id)
     context = {
         "incident": incident,
         "problems": problems,
+        "charts": charts_query(incident.cluster, members, incident.began_at, incident.until),
         "editable": operates and not incident.closed_at,
-        "nodes": list(incident.nodes.with_status()),
+        "nodes": members,
         "runbook": runbooks.shelf().runbooks.get(incident.symptom),
         "faults": gathering.faults(incident)[:SHOWN],
         "changes": gathering.changes(incident)[:SHOWN],
