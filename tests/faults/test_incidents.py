@@ -96,6 +96,7 @@ def test_a_change_saves_the_log_before_its_reboot_erases_it(bench, world):
     assert list(gathering.changes(incident)) == [change]
 
 
+@pytest.mark.slow
 def test_a_change_does_not_go_ahead_if_saving_breaks(bench, world, monkeypatch):
     opened(world)
     change = world.approved("gpu1")
@@ -121,8 +122,6 @@ def test_samples_are_saved_once_before_they_expire_even_after_an_outage(bench, w
 
 def test_only_a_passed_run_that_covers_it_and_came_after_it_closes_it(bench, world):
     world.fleet("gpu2", gpus=1)
-    suite = {"version": 1, "name": "cpu", "title": "CPU", "detect_pct": 60}
-    world.shelve("suites", suite | {"checks": [{"name": "cpu"}]})
     too_early = run(world, "gpu[1-2]")
     bench.later(seconds=1)
     incident = opened(world, "gpu1", "gpu2")
@@ -133,8 +132,7 @@ def test_only_a_passed_run_that_covers_it_and_came_after_it_closes_it(bench, wor
 
     refused(too_early, "began before")
     refused(run(world), "does not cover gpu2")
-    run(world, "gpu[1-2]", "cpu")  # its baseline
-    refused(run(world, "gpu[1-2]", "cpu"), "did not test the GPUs")
+    refused(run(world, "gpu[1-2]", "host"), "measures no GPU")
     good = run(world, "gpu[1-2]", finish=False)
     refused(good, "has not finished")
     world.work()

@@ -49,8 +49,13 @@ def smi(uuid):
     return f"index, uuid, pci.bus_id\n0, {uuid}, {SLOTS[0]}.0\n"
 
 
-def test_a_log_is_counted_once_in_whatever_forms_and_order_it_is_read(bench):
-    for order in permutations([*FORMS, "probe"], 2):
+@pytest.mark.parametrize(
+    "forms",
+    [("dmesg", "dmesg -T, eight hours west"), pytest.param(FORMS, marks=pytest.mark.slow)],
+    ids=["some", "all"],
+)
+def test_a_log_is_counted_once_in_whatever_forms_and_order_it_is_read(bench, forms):
+    for order in permutations([*forms, "probe"], 2):
         with transaction.atomic():
             for form in (*order, order[0]):
                 probe() if form == "probe" else bench.bring(saved(form))

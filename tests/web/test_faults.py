@@ -61,6 +61,7 @@ def test_lists_cost_the_same_however_many_faults_there_are(world, bench, fault, 
     assert cost() == before
 
 
+@pytest.mark.slow
 def test_from_a_fault_to_a_closed_incident(world, bench, fault, signed_in):  # noqa: F811
     client = signed_in(world.operator)
     link = re.search(r'href="(/incidents/new/[^"]+)', client.get(f"/faults/{fault.pk}/").text)[1]

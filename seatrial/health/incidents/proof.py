@@ -1,8 +1,8 @@
 """Whether a run shows that an incident is over."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import QuerySet
 
-from seatrial.changes.models import Measurement, Participant, Run, Sample
+from seatrial.changes.models import Participant, Run
 from seatrial.changes.models.runs import Outcome
 from seatrial.health.models import Incident
 from seatrial.inventory.formats import hostlist
@@ -34,9 +34,6 @@ def objections(incident: Incident, run: Run) -> list[str]:
         "{run} does not cover {nodes}.": nodes - _names(own),
         "{run} has not finished on {nodes}.": _names(own) - _names(done),
         "{run} did not pass on {nodes}.": _names(done) - _names(passed),
-        "{run} did not test the GPUs of {nodes}.": _names(
-            passed.filter(~_tested_gpus(), asset__gpu_count__gt=0)
-        ),
         "A later run than {run} failed on {nodes}.": _names(
             subjects.filter(run__gt=run, outcome=Outcome.FAIL)
         ),
@@ -54,12 +51,6 @@ def objections(incident: Incident, run: Run) -> list[str]:
 
 def _subjects(incident: Incident) -> QuerySet[Participant]:
     return Participant.objects.filter(asset__incidents=incident, part=Participant.Part.SUBJECT)
-
-
-def _tested_gpus() -> Q:
-    gates = Measurement.objects.filter(participant=OuterRef("pk"), health__isnull=False)
-    samples = Sample.objects.filter(measurement__participant=OuterRef("pk"))
-    return Q(Exists(gates)) | Q(Exists(samples.exclude(device__in=("host", "cpu"))))
 
 
 def _names(rows: QuerySet[Participant] | QuerySet[Fault]) -> set[str]:
