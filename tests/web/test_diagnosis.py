@@ -145,3 +145,9 @@ def test_an_alert_is_on_the_dashboard_and_its_node_until_it_is_silenced(world, j
     assert client.get("/api/v1/alerts/", {"state": "silenced", "node": "gpu2"}).json()["count"] == 1
     assert not client.post(f"/api/v1/silences/{Silence.objects.get().pk}/end/").json()["active"]
     assert "Running hot in rack r1" in client.get("/alerts/").text
+
+
+def test_the_period_of_a_link_stays_in_the_form(world, job, signed_in):
+    start = timezone.now() - timedelta(hours=1)
+    page = signed_in(world.viewer).get("/diagnosis/", {"nodes": "gpu1", "start": start.isoformat()})
+    assert f'value="{timezone.localtime(start):%Y-%m-%dT%H:%M}"' in page.text

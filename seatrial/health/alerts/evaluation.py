@@ -58,6 +58,8 @@ def evaluate(cluster: Cluster) -> None:
     lately = Q(released_at=None) | Q(released_at__gt=now - WINDOW)
     changing = set(holds.filter(lately, kind__in=Hold.WORK).values_list("asset", flat=True))
     fleet = Fleet(_histories(cluster, now), left_out=changing)
+    if not fleet.gpus and not Watch.objects.filter(cluster=cluster).exclude(evaluated_at=None):
+        return  # it has never had telemetry
     outcomes = {rule: _Outcome.of(fleet, judge(fleet)) for rule, judge in _RULES.items()}
     # A node that is held for repair may well be switched off.
     held = changing | set(holds.active().values_list("asset", flat=True))
@@ -112,7 +114,7 @@ class _Outcome:
             places[fleet.gpus[at].node].append(at)
         raised = {}
         for node, own in places.items():
-            more = f" The same goes for {count(len(own) - 1, 'other GPU')}." if own[1:] else ""
+            more = f" {count(len(own) - 1, 'other GPU')} raised it too." if own[1:] else ""
             detail = f"{fleet.gpus[own[0]].label}: {verdicts.describe(own[0])}.{more}"
             raised[node] = Raised(ids[own].tolist(), detail)
         known, fine = verdicts.known, verdicts.known & verdicts.fine

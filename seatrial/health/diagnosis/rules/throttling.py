@@ -57,7 +57,7 @@ def power(case: Case) -> Finding:
         return ruled_out(
             Cause.POWER,
             f"The cap is reached on {case.count(full)}, but at {case.show('power_limit', full)}, "
-            "and no higher limit is usual here. That is normal under full load.",
+            "and no higher limit is usual here. Even short bursts of work do that.",
         )
     elif not case.has("throttle") and not case.has("power"):
         return unknown(Cause.POWER, "Neither throttle reasons nor power were reported.")
