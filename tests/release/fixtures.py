@@ -74,15 +74,14 @@ def facts():
 
 
 def finish():
-    """Take up the change that was in flight, at the time at which it was left."""
+    """Take up the change that was in flight, at the time of the last write."""
     from seatrial.changes import controls, evidence
     from seatrial.changes.models import Change
     from seatrial.console import inline
     from seatrial.core.actors import Actor
     from seatrial.core.models import AuditEntry
 
-    left_at = AuditEntry.objects.exclude(action="backup.restore").exclude(action="change.pause")
-    with time_machine.travel(left_at.latest("pk").at) as clock:
+    with time_machine.travel(AuditEntry.objects.latest("pk").at) as clock:
         for _ in range(100):
             inline.work_until_idle()
             if not Change.objects.live().exists():
