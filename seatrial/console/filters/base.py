@@ -1,4 +1,4 @@
-from datetime import MAXYEAR, MINYEAR, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from functools import reduce
 from operator import or_
 from typing import Any, ClassVar
@@ -14,6 +14,11 @@ class _MomentField(forms.DateTimeField):
         # In these years a zone's offset can carry a time off the calendar.
         if value and value.year in (MINYEAR, MAXYEAR):
             raise forms.ValidationError("That year is out of range.")
+
+    def clean(self, value: Any) -> datetime | None:
+        # ISO 8601 allows offsets that PostgreSQL refuses.
+        moment: datetime | None = super().clean(value)
+        return moment and moment.astimezone(UTC)
 
 
 class MomentFilter(filters.DateTimeFilter):  # type: ignore[misc]
