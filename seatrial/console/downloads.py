@@ -8,6 +8,7 @@ from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.health.incidents import bundles
 from seatrial.health.models import Bundle
+from seatrial.health.usage.report import Report
 from seatrial.inventory.sheets import services
 
 
@@ -22,3 +23,9 @@ def sheet(actor: Actor, cluster_name: str | None, name: str, file_format: str) -
 
 def bundle(saved: Bundle) -> FileResponse:
     return FileResponse(bundles.archive(saved), as_attachment=True, filename=f"{saved}.zip")
+
+
+def usage(report: Report) -> HttpResponse:
+    name = f"usage-{report.first_day}-to-{report.last_day}.csv"
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return HttpResponse(report.as_csv(), services.FORMATS["csv"], headers=headers)

@@ -177,6 +177,7 @@ ROLLUP_DAYS = state.whole_number("SEATRIAL_ROLLUP_DAYS", 92, least=1)
 # How long logs and other live streams are kept, and raw benchmark samples.
 LOG_DAYS = state.whole_number("SEATRIAL_LOG_DAYS", 180, least=1)
 BENCHMARK_DAYS = state.whole_number("SEATRIAL_BENCHMARK_DAYS", 730, least=1)
+JOB_DAYS = state.whole_number("SEATRIAL_JOB_DAYS", 400, least=1)
 
 TIME_ZONE = os.environ.get("SEATRIAL_TIME_ZONE", "UTC")
 USE_I18N = False

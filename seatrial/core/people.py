@@ -49,6 +49,15 @@ def teams_visible_to(actor: Actor) -> QuerySet[Team]:
     return Team.objects.filter(pk__in=[grant.team_id for grant in actor.ownerships])
 
 
+def team_visible_to(actor: Actor, name: str) -> Team:
+    """An owner gets the same refusal whether or not there is such a team."""
+    if actor.can_somewhere(Permission.READ):
+        return team(name)
+    if (found := teams_visible_to(actor).filter(name__iexact=name).first()) is None:
+        raise Forbidden(f"{actor.name} owns no team of that name.")
+    return found
+
+
 def has_administrator() -> bool:
     return _administrators().exists()
 

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from seatrial.core.errors import Forbidden
-from seatrial.health.jobs import accounts, reasons, store
+from seatrial.health.jobs import accounts, reasons
 from seatrial.health.models import Account, Job
 from seatrial.inventory.connectors.exchange import TooLong
 from seatrial.inventory.connectors.simulated.slurm import SimulatedJob, SimulatedSlurm
@@ -100,15 +100,15 @@ def test_an_account_takes_its_jobs_to_another_team(world, bring):
     assert [job.key for job in Job.objects.visible_to(world.owner)] == ["7"]
     account = Account.objects.get(name="proj42")
     with pytest.raises(Forbidden):
-        accounts.assign(world.owner, account, world.team)
-    accounts.assign(world.operator, account, world.team)
+        accounts.assign(world.owner, account, "Vision")
+    accounts.assign(world.operator, account, "Vision")
     bring(RAN.replace("7|vision", "9|proj42"))
     assert Job.objects.visible_to(world.owner).count() == 3
 
 
-def test_old_jobs_are_forgotten(world, bring):
+def test_old_jobs_are_forgotten(world, bring, settings):
     bring(RAN)
-    world.clock.move_to(NOW + store.KEPT_FOR + timedelta(days=1))
+    world.clock.move_to(NOW + timedelta(days=settings.JOB_DAYS + 1))
     bring(RAN.replace("7|", "8|"))
     assert [job.key for job in Job.objects.all()] == ["8"]
 

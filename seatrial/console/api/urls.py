@@ -3,6 +3,7 @@ from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import DefaultRouter
 
 from seatrial.console.api import (
+    capacity,
     changes,
     diagnosis,
     fabric,
@@ -12,6 +13,7 @@ from seatrial.console.api import (
     hardware,
     incidents,
     insight,
+    jobs,
     library,
     people,
     reports,
@@ -57,6 +59,12 @@ for prefix, endpoint in {
     "recurring": runbooks.Recurring,
     "runbooks": runbooks.Runbooks,
     "allocations": fleet.Allocations,
+    "jobs": jobs.Jobs,
+    "job-accounts": jobs.JobAccounts,
+    "usage": jobs.Usage,
+    "team-homes": capacity.TeamHomes,
+    "avoided-dates": capacity.DatesToAvoid,
+    "capacity-requests": capacity.CapacityRequests,
     "events": fleet.Events,
     "discoveries": fleet.Discoveries,
     "snapshots": snapshots.Snapshots,

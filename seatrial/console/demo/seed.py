@@ -16,7 +16,7 @@ from seatrial.changes.formats.plan import Period, Plan
 from seatrial.changes.models import Change
 from seatrial.changes.verification import runs
 from seatrial.console import inline
-from seatrial.console.demo import faults, fleet, workloads
+from seatrial.console.demo import faults, fleet, jobs, workloads
 from seatrial.console.demo.layout import (
     CURRENT,
     GOOD,
@@ -62,6 +62,7 @@ def plant(
     fleet.build(operator, cluster, layout, tell)
     _share_out(admin, cluster, layout)
     workloads.plant(layout)
+    jobs.plant(admin, acting("owner"), cluster, layout)
     _shelve_procedure()
     _fill_calendar(operator, cluster)
     faults.open_incident(operator)

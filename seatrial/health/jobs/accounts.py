@@ -5,7 +5,7 @@ from collections.abc import Collection
 from django.db import transaction
 from django.utils.text import slugify
 
-from seatrial.core import audit, clusters
+from seatrial.core import audit, clusters, people
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster, Team
 from seatrial.health.models import Account, Job
@@ -28,11 +28,11 @@ def give_teams(cluster: Cluster, scheduler: str, jobs: Collection[Job]) -> None:
 
 
 @transaction.atomic
-def assign(actor: Actor, account: Account, team: Team | None) -> None:
-    """All its jobs move with it, past ones too."""
+def assign(actor: Actor, account: Account, team_name: str) -> None:
+    """To a team or, with no name, to none. All its jobs move with it, past ones too."""
     allocations.authorise(actor, account.cluster_id)
     clusters.lock(account.cluster_id)
-    account.team = team
+    account.team = team = people.team(team_name) if team_name else None
     account.save(update_fields=["team"])
     jobs = Job.objects.filter(cluster=account.cluster_id, scheduler=account.scheduler)
     moved = jobs.filter(account=account.name).update(team=team)

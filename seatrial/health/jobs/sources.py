@@ -2,9 +2,10 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
+from django.utils import timezone
 from pydantic import Field
 
 from seatrial.core import clusters
@@ -22,7 +23,8 @@ from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.connectors.simulated.slurm import SimulatedSlurm
 from seatrial.inventory.connectors.slurm import Slurm
 from seatrial.inventory.formats import k8s_pods, slurm_queue, slurm_sacct
-from seatrial.inventory.models import Scheduler, Transport
+from seatrial.inventory.models import Scheduler, Source, Transport
+from seatrial.inventory.models.scheduling import STATE_STALE_AFTER
 from seatrial.inventory.sources.base import Found, Poll, Settings, check_host
 from seatrial.inventory.sources.schedulers import KubernetesSettings, SlurmSettings
 
@@ -128,6 +130,12 @@ class PodsSettings(Settings):
         ledger = Ledger(poll.cluster, Scheduler.KUBERNETES)
         notes = _take_queue(poll, ledger, [runs.of_pod(pod, poll.at) for pod in pods])
         return Found(_queue_in_words(ledger), notes)
+
+
+def are_current(clusters: Iterable[Cluster]) -> bool:
+    """Whether a scheduler has told of its jobs lately. If not, no job is no sign of no queue."""
+    polled = Source.objects.filter(cluster__in=clusters, kind__in=Job.SOURCES)
+    return polled.filter(succeeded_at__gte=timezone.now() - STATE_STALE_AFTER).exists()
 
 
 def _store(poll: Poll, ledger: Ledger, found: list[Run]) -> list[str]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from django.conf import settings
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -24,7 +25,6 @@ from seatrial.inventory.imports.incoming import Effect
 
 Item = TypeVar("Item")
 
-KEPT_FOR = timedelta(days=400)  # from when it was stored, so that an old file can be reported on
 _AT_ONCE = 2000
 _MAX_GPUS = 10_000_000
 # A report that lacks one of these leaves it alone.
@@ -94,7 +94,8 @@ class Ledger:
         missing.update(state=Job.State.GONE, ended_at=F("seen_at"), seen_at=not_seen_since)
 
     def forget_old(self) -> None:
-        limit = timezone.now() - KEPT_FOR
+        """By when they were stored, so that an old file can still be reported on."""
+        limit = timezone.now() - timedelta(days=settings.JOB_DAYS)
         old = self.rows.filter(seen_at__lt=limit).exclude(ended_at=None)
         for pks in _pieces(list(old.values_list("pk", flat=True))):
             Job.objects.filter(pk__in=pks).delete()

@@ -11,7 +11,8 @@ from django.utils import timezone
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster, Team
 from seatrial.core.permissions import Permission
-from seatrial.inventory.models import Asset, Scheduler
+from seatrial.inventory.formats import hostlist
+from seatrial.inventory.models import Asset, Scheduler, Source
 from seatrial.inventory.models.scheduling import STATE_STALE_AFTER
 
 
@@ -77,6 +78,7 @@ class Job(models.Model):
 
     LIVE = (State.PENDING, State.RUNNING)
     FAILURES = (State.FAILED, State.OUT_OF_MEMORY, State.NODE_FAIL)
+    SOURCES = (Source.Kind.SLURM_JOBS, Source.Kind.PODS)
 
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="+", db_index=False)
     scheduler = models.CharField(max_length=12, choices=Scheduler)
@@ -127,6 +129,11 @@ class Job(models.Model):
 
     def __str__(self) -> str:
         return f"{self.key} ({self.name})" if self.name and self.name not in self.key else self.key
+
+    @property
+    def hosts(self) -> str:
+        several = self.scheduler == Scheduler.SLURM and "," in self.node_list
+        return hostlist.fold(self.node_list.split(",")) if several else self.node_list
 
     @property
     def until(self) -> datetime:

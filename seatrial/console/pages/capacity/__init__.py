@@ -1,0 +1,1 @@
+"""Jobs, each team's home, requests for capacity, and usage."""

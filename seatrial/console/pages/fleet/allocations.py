@@ -56,8 +56,7 @@ def allocation_list(request: Request) -> HttpResponse:
     return render(request, "fleet/allocations.html", {"listing": found})
 
 
-class AllocationForm(ClusterForm):
-    team = forms.ModelChoiceField(Team.objects.all(), help_text="An administrator adds teams.")
+class TermsForm(forms.Form):
     hosts = hosts_field("Whole nodes", required=False)
     device_uid = forms.CharField(label="Or one GPU or MIG instance, by UUID", required=False)
     shared = forms.BooleanField(
@@ -67,6 +66,12 @@ class AllocationForm(ClusterForm):
     gpu_quota = forms.IntegerField(label="GPUs in the quota", required=False, min_value=1)
     starts_at = moment_field(label="From", required=False, help_text="Empty for now.")
     ends_at = moment_field(label="Until", required=False, help_text="Empty for no end.")
+
+
+class AllocationForm(ClusterForm, TermsForm):
+    team = forms.ModelChoiceField(Team.objects.all(), help_text="An administrator adds teams.")
+
+    field_order = ["cluster", "team"]
 
 
 @form_page

@@ -3,7 +3,6 @@ from django.urls import path
 from seatrial.console.pages.fleet import (
     allocations,
     configuration,
-    dashboard,
     discovery,
     drift,
     gpus,
@@ -19,7 +18,6 @@ from seatrial.console.pages.fleet import (
 )
 
 urlpatterns = [
-    path("", dashboard.dashboard, name="dashboard"),
     path("nodes/", nodes.node_list, name="nodes"),
     path("nodes/organise/", nodes.organise, name="organise"),
     path("nodes/<int:pk>/", nodes.node_detail, name="node"),

@@ -6,7 +6,6 @@ from pathlib import Path
 from pydantic import AwareDatetime, BaseModel, TypeAdapter
 
 from seatrial.inventory.connectors.protocol import HostError
-from seatrial.inventory.formats import hostlist
 
 
 class SimulatedJob(BaseModel):
@@ -51,7 +50,7 @@ class SimulatedJob(BaseModel):
             "state": state,
             "reason": self.reason if state == "PENDING" else "None",
             "exitcode": self.exit_code if ended else "0:0",
-            "nodelist": hostlist.fold(self.nodes) if started else "",
+            "nodelist": ",".join(self.nodes) if started else "",
         }
 
 

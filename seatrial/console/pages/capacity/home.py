@@ -1,0 +1,62 @@
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from seatrial.changes import needs
+from seatrial.changes.models import Change
+from seatrial.console.pages.base import Request, page
+from seatrial.console.pages.capacity import charts
+from seatrial.console.pages.fleet.dashboard import dashboard
+from seatrial.core import people
+from seatrial.core.models import Team
+from seatrial.core.permissions import Permission
+from seatrial.health.teams import requests
+from seatrial.health.teams.home import Home
+from seatrial.health.usage import report
+
+MAX_ITEMS = 8
+
+
+def visible_team(request: Request, pk: int) -> Team:
+    return get_object_or_404(people.teams_visible_to(request.actor), pk=pk)
+
+
+@page
+def first_page(request: Request) -> HttpResponse:
+    """The fleet or, for someone who only owns teams, the first of them."""
+    actor = request.actor
+    if actor.ownerships and not actor.can_somewhere(Permission.READ):
+        return _home(request, people.teams_visible_to(actor)[0])
+    return dashboard(request)
+
+
+@page
+def team_home(request: Request, pk: int) -> HttpResponse:
+    return _home(request, visible_team(request, pk))
+
+
+@page
+def recent_use(request: Request, pk: int) -> HttpResponse:
+    """Fetched once the home is shown, since it reads weeks of jobs."""
+    found = report.make(request.actor, team=visible_team(request, pk).name, with_telemetry=False)
+    return render(request, "capacity/parts/chart.html", {"chart": charts.of_use(found)})
+
+
+def _home(request: Request, team: Team) -> HttpResponse:
+    actor, home = request.actor, Home(request.actor, team)
+    changes = Change.objects.visible_to(actor)
+    owned = {grant.team_id for grant in actor.ownerships}
+    clusters = report.clusters_of(actor, team)
+    context = {
+        "team": team,
+        "home": home,
+        "other_teams": Team.objects.filter(pk__in=owned).exclude(pk=team.pk),
+        "awaiting": changes.awaiting(actor) if team.pk in owned else [],
+        "nodes": home.nodes[: max(MAX_ITEMS, min(sum(it.troubled for it in home.nodes), 50))],
+        "faults": home.faults.select_related("asset", "device")[:MAX_ITEMS],
+        "alerts": home.alerts.select_related("asset", "alert")[:MAX_ITEMS],
+        "waiting": home.waiting[:MAX_ITEMS],
+        "requests": home.requests[:4],
+        "speaks": needs.may_speak_for(actor, team),
+        "asks": any(requests.may_ask(actor, cluster.pk, team) for cluster in clusters),
+    }
+    return render(request, "capacity/home.html", context)

@@ -1,0 +1,147 @@
+"""Asking for capacity, and answering."""
+
+import django_tables2 as tables
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils import timezone
+
+from seatrial.console.filters.capacity import CapacityRequestFilter
+from seatrial.console.pages import columns
+from seatrial.console.pages.base import (
+    Request,
+    action,
+    errors_on,
+    form_page,
+    page,
+    posted,
+    reason,
+    reporting,
+    show_form,
+)
+from seatrial.console.pages.capacity.home import visible_team
+from seatrial.console.pages.fleet.allocations import TermsForm
+from seatrial.console.pages.forms import moment_field, prose_field
+from seatrial.console.pages.lists import Options, Table, listing
+from seatrial.console.templatetags import capacity, ui
+from seatrial.core import people
+from seatrial.health.models import CapacityRequest
+from seatrial.health.teams import requests
+from seatrial.inventory import allocations
+
+Kind = CapacityRequest.Kind
+
+
+class RequestTable(Table):
+    what = tables.Column(
+        "Asks for",
+        order_by="gpus",
+        linkify=lambda record: reverse("capacity-request", args=[record.pk]),
+    )
+    team = tables.Column("Team", order_by="team__name")
+    state = tables.Column("State")
+    starts_at = columns.Shown(ui.when, "From", default="At once")
+    ends_at = columns.Shown(ui.when, "Until", default="No end")
+    asked_at = columns.Shown(ui.ago, "Asked")
+
+    def render_state(self, record: CapacityRequest) -> str:
+        return capacity.request_state(record.state)
+
+
+class AskForm(forms.Form):
+    cluster = forms.ChoiceField()
+    kind = forms.ChoiceField(
+        choices=[
+            (Kind.DEDICATED, "Dedicated GPUs, for the team alone"),
+            (Kind.MIG, "MIG instances"),
+            (Kind.SHARED, "Shared GPUs, or a quota"),
+        ]
+    )
+    gpus = forms.IntegerField(label="How many", min_value=1)
+    gpu_model = forms.CharField(label="Model or MIG size, if it matters", required=False)
+    starts_at = moment_field(label="From", required=False, help_text="Empty for at once.")
+    ends_at = moment_field(label="Until", required=False, help_text="Empty for no end.")
+    reason = forms.CharField(
+        label="What they are for", max_length=2000, widget=forms.Textarea({"rows": 3})
+    )
+
+
+class GrantForm(TermsForm):
+    answer = prose_field(label="A word to the team", max_length=2000)
+
+
+def _visible(request: Request, pk: int) -> CapacityRequest:
+    return get_object_or_404(CapacityRequest.objects.visible_to(request.actor), pk=pk)
+
+
+@page
+def request_list(request: Request) -> HttpResponse:
+    rows = CapacityRequest.objects.visible_to(request.actor).select_related("team")
+    menus: dict[str, Options] = {
+        "state": CapacityRequest.State.choices,
+        "team": [team.name for team in people.teams_visible_to(request.actor)],
+    }
+    found = listing(request, rows, CapacityRequestFilter, RequestTable, menus)
+    return render(request, "capacity/requests.html", {"listing": found})
+
+
+@page
+def detail(request: Request, pk: int) -> HttpResponse:
+    asked, actor = _visible(request, pk), request.actor
+    is_open = asked.state == CapacityRequest.State.OPEN
+    context = {
+        "asked": asked,
+        "allocations": asked.allocations.select_related("asset", "device", "pool"),
+        "answers": is_open and requests.may_answer(actor, asked.cluster_id),
+        "withdraws": is_open and asked.team_id in actor.teams_in(asked.cluster_id),
+    }
+    return render(request, "capacity/request.html", context)
+
+
+@form_page
+def ask(request: Request, pk: int) -> HttpResponse:
+    team, form = visible_team(request, pk), AskForm(posted(request))
+    names = [(each.name, each.name) for each in requests.clusters_for(request.actor, team)]
+    if len(names) > 1:
+        form.fields["cluster"] = forms.ChoiceField(choices=names)
+    else:
+        del form.fields["cluster"]
+    if form.is_valid():
+        with errors_on(form):
+            asked = requests.ask(request.actor, team, **form.cleaned_data)
+            messages.success(request, "The operators have your request.")
+            return redirect("capacity-request", asked.pk)
+    lede = f"Times are in {settings.TIME_ZONE}."
+    return show_form(request, form, f"Ask for capacity for {team}", "Ask", lede=lede)
+
+
+@form_page
+def grant(request: Request, pk: int) -> HttpResponse:
+    asked = _visible(request, pk)
+    allocations.authorise(request.actor, asked.cluster_id)
+    later = asked.starts_at if asked.starts_at and asked.starts_at > timezone.now() else None
+    wished = {"shared": asked.kind == Kind.SHARED, "starts_at": later, "ends_at": asked.ends_at}
+    form = GrantForm(posted(request), initial=wished)
+    if form.is_valid():
+        with errors_on(form):
+            requests.grant(request.actor, asked, **form.cleaned_data)
+            return redirect("capacity-request", asked.pk)
+    lede = f"Choose what the team gets. Times are in {settings.TIME_ZONE}."
+    return show_form(request, form, f"Grant {asked}", "Allocate", lede=lede)
+
+
+@action
+def decline(request: Request, pk: int) -> HttpResponse:
+    with reporting(request):
+        requests.decline(request.actor, _visible(request, pk), reason(request))
+    return redirect("capacity-request", pk)
+
+
+@action
+def withdraw(request: Request, pk: int) -> HttpResponse:
+    with reporting(request):
+        requests.withdraw(request.actor, _visible(request, pk))
+    return redirect("capacity-request", pk)

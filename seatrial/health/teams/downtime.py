@@ -1,0 +1,114 @@
+"""When a team's GPUs next go down, and how it went last time."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+from statistics import median
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from seatrial.changes import windows
+from seatrial.changes.models import Change, Target, Wave
+from seatrial.changes.preflight import forecast
+from seatrial.changes.recurrence import Span
+from seatrial.changes.transitions import Phase, Result
+from seatrial.inventory.formats import hostlist
+from seatrial.inventory.models import Allocation, Hold
+
+MAX_CHANGES = 5
+
+
+@dataclass(frozen=True)
+class Part:
+    """The team's nodes in one wave."""
+
+    nodes: str
+    gpus: int
+    under_way: bool
+    estimate: Span | None
+
+
+@dataclass(frozen=True)
+class Coming:
+    change: Change
+    window: Span | None
+    parts: list[Part]
+    from_experience: bool  # else the estimates are as late as the steps' time limits allow
+
+
+@dataclass(frozen=True)
+class Past:
+    change: Change
+    results: dict[Result, str]  # the nodes that ended so
+    time_out: timedelta | None  # the median of its nodes
+
+
+def coming(allocations: QuerySet[Allocation]) -> list[Coming]:
+    """`allocations` are one team's, as far as the viewer may know them."""
+    unfinished = _targets(allocations.unended()).exclude(unit__phase=Phase.DONE)
+    changes = Change.objects.filter(
+        pk__in=unfinished.values("change"), state__in=[*Change.LIVE, Change.State.IN_REVIEW]
+    )
+    found = [_coming(change, allocations) for change in changes.select_related("revision__window")]
+    late = Span(*[timezone.now() + timedelta(days=36_500)] * 2)
+    soonest = sorted(
+        (each for each in found if each.parts),
+        key=lambda each: (each.change.started_at is None, (each.window or late).start),
+    )
+    return soonest[:MAX_CHANGES]
+
+
+def last(allocations: QuerySet[Allocation]) -> Past | None:
+    # Of what it has now and had then: an owner sees no other nodes.
+    reached = _targets(allocations.current()).filter(participant__isnull=False)
+    ended = Change.objects.filter(pk__in=reached.values("change"), state__in=Change.ENDED)
+    had = allocations.current().order_by("starts_at").values_list("starts_at", flat=True)[:1]
+    if (change := ended.filter(ended_at__gte=had).order_by("-ended_at").first()) is None:
+        return None
+    own = _targets(allocations.current()).filter(change=change)
+    nodes = defaultdict(list)
+    for result, name in own.values_list("unit__result", "asset__name"):
+        nodes[result].append(name)
+    holds = Hold.objects.filter(cause_kind="change", cause_id=change.pk, kind=Hold.Kind.CHANGE)
+    times = holds.filter(asset__in=own.values("asset")).values_list("placed_at", "released_at")
+    out = [(end - start).total_seconds() for start, end in times if end]
+    results = {result: hostlist.fold(nodes[result]) for result in Result if nodes[result]}
+    return Past(change, results, timedelta(seconds=median(out)) if out else None)
+
+
+def _targets(allocations: QuerySet[Allocation]) -> QuerySet[Target]:
+    return Target.objects.filter(
+        Q(asset__in=allocations.values("asset")) | Q(asset__pool__in=allocations.values("pool"))
+    )
+
+
+def _coming(change: Change, allocations: QuerySet[Allocation]) -> Coming:
+    revision = change.submitted
+    spans = windows.remaining(revision)
+    left = change.waves.filter(state__in=Wave.OPEN, units__phase__in=set(Phase) - {Phase.DONE})
+    numbers = sorted(set(left.values_list("number", flat=True)))
+    timed = forecast.timetable(
+        change.cluster_id, revision.frozen, len(numbers), spans, simulated=change.simulated
+    )
+    # Nobody can say when a paused change goes on, and one that is ending starts no more.
+    moving = change.state != Change.State.PAUSED and not change.ending
+    estimates = dict(zip(numbers, timed.times, strict=True)) if moving else {}
+    theirs = allocations.unended().during(revision.spans[0].start, revision.spans[-1].end)
+    own = _targets(theirs).filter(change=change).exclude(unit__phase=Phase.DONE)
+    groups = defaultdict(list)
+    fields = ("unit__wave__number", "unit__phase", "asset__name", "asset__gpu_count")
+    for number, phase, name, gpus in own.values_list(*fields):
+        if phase != Phase.PENDING or not change.ending:
+            groups[number, phase == Phase.PENDING].append((name, gpus))
+    parts = [
+        Part(
+            hostlist.fold(name for name, _ in nodes),
+            sum(gpus for _, gpus in nodes),
+            under_way=not waits,
+            estimate=estimates.get(number) if waits else None,
+        )
+        for (number, waits), nodes in sorted(groups.items())
+    ]
+    upcoming = [span for span in revision.spans if spans and span.end > spans[0].start]
+    return Coming(change, upcoming[0] if upcoming else None, parts, timed.earlier_nodes > 0)

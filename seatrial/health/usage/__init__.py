@@ -1,0 +1,1 @@
+"""Reports of what teams used, waited for and lost, by period."""
