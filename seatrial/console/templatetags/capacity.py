@@ -58,4 +58,4 @@ def amount(value: float | None) -> str:
 
 @register.filter
 def share(part: float) -> str:
-    return "under 1%" if 0 < part < 0.01 else f"{part:.0%}"
+    return "<1%" if 0 < part < 0.01 else f"{part:.0%}"

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
@@ -46,6 +48,9 @@ def _home(request: Request, team: Team) -> HttpResponse:
     changes = Change.objects.visible_to(actor)
     owned = {grant.team_id for grant in actor.ownerships}
     clusters = report.clusters_of(actor, team)
+    alerts = defaultdict(list)
+    for each in home.alerts.select_related("asset", "alert"):
+        alerts[each.alert].append(each.asset)
     context = {
         "team": team,
         "home": home,
@@ -53,7 +58,7 @@ def _home(request: Request, team: Team) -> HttpResponse:
         "awaiting": changes.awaiting(actor) if team.pk in owned else [],
         "nodes": home.nodes[: max(MAX_ITEMS, min(sum(it.troubled for it in home.nodes), 50))],
         "faults": home.faults.select_related("asset", "device")[:MAX_ITEMS],
-        "alerts": home.alerts.select_related("asset", "alert")[:MAX_ITEMS],
+        "alerts": list(alerts.items())[:MAX_ITEMS],
         "waiting": home.waiting[:MAX_ITEMS],
         "requests": home.requests[:4],
         "speaks": needs.may_speak_for(actor, team),
