@@ -79,7 +79,7 @@ export class TimeChart {
   range(low, high) {
     if (this.metric.unit === "%" && this.metric.key !== "iowait") return [0, 102];
     if (this.metric.unit === "°C") return [Math.floor(low - 3), Math.ceil(high + 3)];
-    return [0, high * 1.08 || 1];
+    return [0, this.metric.unit ? high * 1.08 || 1 : Math.max(high * 1.08, 4)];
   }
 
   series({ colour, values }) {
