@@ -194,3 +194,8 @@ def test_a_month_of_a_crashing_job_is_not_compared_each_with_each(monkeypatch):
     monkeypatch.setattr(bursts, "_likeness", lambda *two: compared.append(1) or likeness(*two))
     assert bursts.pair(month, month) == {n: n for n in range(720)}
     assert len(compared) < 720 * 72
+
+
+def test_a_log_that_was_pasted_from_a_ticket_loses_no_line(bench):
+    bench.bring(saved("dmesg") + saved("dmesg", [(20000, xid(79))]).replace(" ", "\xa0"))
+    assert found("xid") == [94, 94, 79]

@@ -54,6 +54,8 @@ class KernelLog(Output):
 
 @parser
 def parse(text: str) -> KernelLog:
+    # A log that has been through a chat or a ticket has no-break spaces.
+    text = text.replace("\xa0", " ")
     lines = list(itertools.dropwhile(_is_command, text.split("\n")))
     return KernelLog(
         host=only(re.findall(f"^{_SYSLOG}", text, re.MULTILINE)),
