@@ -3,11 +3,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from seatrial.console import inline
 from seatrial.console.demo import opening, seed, workloads
 from seatrial.console.demo.layout import Layout
 from seatrial.health.diagnosis import subjects
 from seatrial.health.models import Job
+from seatrial.inventory.models import Source
+from seatrial.inventory.sources import polling
 
 CASES = {
     workloads.QUEUE: "Waiting in the queue.",
@@ -30,7 +31,7 @@ def test_a_demo_of_any_size_runs_one_job_on_a_node(size, cases):
 def test_the_cases_are_there_at_the_start_and_after_days_away(db, time_machine, client):
     for _ in range(2):
         opening.prepare(8, unattended=False, tell=print)
-        inline.work_until_idle()
+        polling.poll(Source.objects.get(kind=Source.Kind.SLURM_JOBS).pk)
         viewer = seed.acting("viewer")
         found = {job.key: subjects.of_job(viewer, job).diagnosis for job in Job.objects.current()}
         assert {key: found[key].summary for key in CASES} == CASES
