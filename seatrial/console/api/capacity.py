@@ -103,7 +103,7 @@ class ComingDowntime(Downtime):
 
 class PastDowntime(Downtime):
     results = serializers.DictField(child=serializers.CharField())
-    time_out_s = serializers.FloatField(source="time_out.total_seconds", allow_null=True)
+    time_out_s = serializers.FloatField(allow_null=True, help_text="The median of its nodes.")
 
 
 class TeamHome(Shape):

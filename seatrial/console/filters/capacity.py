@@ -36,7 +36,7 @@ class AccountFilter(Searchable):
     search_fields = ["name", "team__name"]
 
     team = filters.CharFilter("team__name", label="Team")
-    unassigned = filters.BooleanFilter("team", lookup_expr="isnull", label="No team")
+    unassigned = filters.BooleanFilter("team", lookup_expr="isnull", label="Unassigned")
 
 
 class CapacityRequestFilter(Searchable):

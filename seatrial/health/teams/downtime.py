@@ -41,7 +41,7 @@ class Coming:
 class Past:
     change: Change
     results: dict[Result, str]  # the nodes that ended so
-    time_out: timedelta | None  # the median of its nodes
+    time_out_s: float | None  # the median of its nodes
 
 
 def coming(allocations: QuerySet[Allocation]) -> list[Coming]:
@@ -74,7 +74,7 @@ def last(allocations: QuerySet[Allocation]) -> Past | None:
     times = holds.filter(asset__in=own.values("asset")).values_list("placed_at", "released_at")
     out = [(end - start).total_seconds() for start, end in times if end]
     results = {result: hostlist.fold(nodes[result]) for result in Result if nodes[result]}
-    return Past(change, results, timedelta(seconds=median(out)) if out else None)
+    return Past(change, results, median(out) if out else None)
 
 
 def _targets(allocations: QuerySet[Allocation]) -> QuerySet[Target]:
