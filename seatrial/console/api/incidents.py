@@ -21,7 +21,7 @@ from seatrial.health.incidents import gathering, services
 from seatrial.health.models import Bundle, Hypothesis, Incident, Observation
 from seatrial.inventory import nodes
 
-_ID = {"min_value": 1, "max_value": 2**63 - 1}
+_ID: dict[str, Any] = {"min_value": 1, "max_value": 2**63 - 1}
 
 
 class ObservationSerializer(serializers.ModelSerializer[Observation]):

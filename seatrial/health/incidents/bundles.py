@@ -11,7 +11,7 @@ from typing import IO
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from seatrial.changes.disruptions import Disruption
@@ -61,10 +61,10 @@ def save_before_forgetting() -> None:
     """Call it before samples are deleted. It asks no host, so it is quick."""
     now = timezone.now()
     expiring = now - timedelta(hours=settings.SAMPLE_HOURS) + _MARGIN
-    whole = Q(bundles__every_node=True, bundles__saved_at__isnull=False)
     incidents = Incident.objects.filter(Q(closed_at=None) | Q(closed_at__gt=expiring - _MARGIN))
-    for incident in incidents.annotate(saved=Max("bundles__requested_at", filter=whole)):
-        since = incident.saved or incident.began_at - gathering.LEAD_IN
+    for incident in incidents:
+        last = incident.bundles.filter(every_node=True).exclude(saved_at=None).first()
+        since = last.requested_at if last else incident.began_at - gathering.LEAD_IN
         unsaved = Minute.objects.filter(asset__incidents=incident, at__gte=since)
         if not unsaved.filter(at__lt=min(expiring, incident.until)).exists():
             continue

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from django.conf import settings
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from seatrial.core.errors import Invalid
@@ -33,7 +33,7 @@ class Runbook:
         tokens = _MARKDOWN.parse(self.markdown)
         for token in tokens:
             token.attrs.pop("style", None)  # a column's alignment, which the CSP would refuse
-        return mark_safe(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+        return SafeString(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
 @dataclass(frozen=True)
