@@ -13,7 +13,7 @@ from seatrial.core import leases
 from seatrial.core.errors import Conflict
 from seatrial.inventory import holds
 from seatrial.inventory.models import Event
-from tests.changes.lab import APPLY, MINUTE, ROLLBACK
+from tests.changes.lab import APPLY, FAIL, MINUTE, ROLLBACK
 
 
 class Stopped(BaseException):
@@ -179,6 +179,18 @@ def test_a_change_that_the_backup_never_knew(lab, cut_short, held):
 
     assert lab.held() == held
     assert Event.objects.filter(summary__startswith="It ran CHG-").exists()
+
+
+def test_a_forgotten_change_that_gave_up_on_a_node_does_not_leave_it_in_service(lab):
+    lab.fleet("gpu1")
+    lab.procedure(apply=[FAIL], rollback=[FAIL], restore=[{"name": "Wake", "run": "true"}])
+    with forgotten():
+        assert lab.work(lab.approved("gpu1")) == "failed"
+    assert "/restore" in lab.history("gpu1")[-1]
+
+    lab.work()
+
+    assert lab.held() == [("gpu1", "quarantine")]
 
 
 def test_a_node_out_of_reach_stops_its_change_until_a_person_keeps_it_out(lab):

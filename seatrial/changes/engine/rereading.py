@@ -135,9 +135,19 @@ def _settle(row: Reread, claims: Claims, unknown: list[Claim]) -> None:
     if altering and not set_aside:
         Event.objects.create(asset=node, kind=Event.Kind.CHANGE, summary=ran)
         # No change here has the node, so it stays as it was left, unless that was half-way.
-        last = _ALTERING.match(unknown[-1].label)
-        if (last and last["purpose"] != "restore") or _is_held_for_work(node):
+        if _was_left_half_way(unknown) or _is_held_for_work(node):
             holds.place_quarantine(node, "restore", row.pk, f"{ran}, and is not known to be sound")
+
+
+def _was_left_half_way(steps: list[Claim]) -> bool:
+    """Whether a step was cut short, or no benchmark followed the last apply or rollback."""
+    for step in reversed(steps):
+        found = _ALTERING.match(step.label)
+        if step.status != StepStatus.EXITED or (found and found["purpose"] != "restore"):
+            return True
+        if step.label.startswith("RUN-"):
+            break
+    return False
 
 
 def _why_untraceable(target: Target, unknown: list[Claim]) -> str:
