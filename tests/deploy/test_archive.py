@@ -1,6 +1,7 @@
 """The backup file, and what is refused before the database is touched."""
 
 import json
+import os
 import threading
 from contextlib import suppress
 
@@ -71,7 +72,7 @@ def test_a_backup_that_fails_leaves_no_file(data_dir):
 
 
 def test_files_are_put_back_if_the_commit_fails(tmp_path, data_dir):
-    (data_dir / "procedures").mkdir()
+    (data_dir / "procedures/.git").mkdir(parents=True)
     (data_dir / "procedures/a.yaml").write_text("old")
 
     with (
@@ -84,6 +85,45 @@ def test_files_are_put_back_if_the_commit_fails(tmp_path, data_dir):
 
     assert [each.name for each in data_dir.iterdir()] == ["procedures"]
     assert (data_dir / "procedures/a.yaml").read_text() == "old"
+    assert (data_dir / "procedures/.git").is_dir()
+
+
+def test_a_checkout_keeps_its_history(tmp_path, data_dir):
+    heads = [data_dir / "procedures/.git/HEAD", data_dir / "procedures/vendor/.git/HEAD"]
+    for head in heads:
+        head.parent.mkdir(parents=True)
+        head.write_text("not pushed")
+
+    with (
+        archive.reading(written(tmp_path / "b"), quietly) as (source, manifest),
+        files.replaced(source, manifest.files, quietly),
+    ):
+        pass
+
+    assert [head.read_text() for head in heads] == ["not pushed"] * 2
+    assert (data_dir / "procedures/a.yaml").read_text() == "new"
+
+
+def test_a_backup_into_a_folder_that_it_saves_does_not_save_itself(data_dir):
+    (data_dir / "mine").mkdir()
+    (data_dir / "mine/notes").write_text("kept")
+
+    with archive.writing(data_dir / "mine/b") as target:
+        assert [file.path for file in files.save(target, quietly)] == ["mine/notes"]
+
+
+@pytest.mark.parametrize("command", ["backup", "restore"])
+def test_root_does_not_leave_files_that_the_console_cannot_read(
+    command, shell, tmp_path, data_dir, monkeypatch
+):
+    if os.geteuid() == 0:
+        os.chown(data_dir, 10001, 10001)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setenv("SEATRIAL_DATA_DIR", str(data_dir))
+    file = [written(tmp_path / "b")] if command == "restore" else []
+
+    assert "Run this as its owner" in shell.refusal(command, *file)
+    assert list(data_dir.iterdir()) == []
 
 
 @pytest.mark.django_db(transaction=True)

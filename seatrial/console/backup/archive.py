@@ -25,6 +25,7 @@ from seatrial.core.errors import Conflict, Invalid
 FORMAT = 1
 MANIFEST = "manifest.json"
 CHUNK = 1024 * 1024
+DRAFT_SUFFIX = ".seatrial-partial"
 
 Tell = Callable[[str], None]
 
@@ -80,7 +81,7 @@ def writing(path: Path) -> Iterator[zipfile.ZipFile]:
         raise Conflict(f"{path} already exists. Give the backup another name.")
     if not path.parent.is_dir():
         raise Invalid(f"There is no folder {path.parent}.")
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".partial")
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=DRAFT_SUFFIX)
     try:
         with os.fdopen(descriptor, "wb") as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -67,6 +67,12 @@ def replaced(source: zipfile.ZipFile, files: list[File], tell: Tell) -> Iterator
                     if here.exists() or here.is_symlink():
                         here.rename(there)
                         undo.callback(there.rename, here)
+            # No backup holds a checkout's history, the safety copy included, so it stays.
+            for history in list(_git_folders(old)):
+                place = folder / history.relative_to(old)
+                place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                history.rename(place)
+                undo.callback(place.rename, history)
             archive.sync(folder)
             yield
             undo.pop_all()
@@ -86,10 +92,18 @@ def _is_wanted(name: str) -> bool:
 def _files_in(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Links are followed: procedures are often kept in a checkout elsewhere."""
     if path.is_file():
-        yield path
+        # A backup that read its own draft would grow until the disk was full.
+        if path.suffix != archive.DRAFT_SUFFIX:
+            yield path
     elif path.is_dir() and path.resolve() not in above and path.name != ".git":
         for child in sorted(path.iterdir()):
             yield from _files_in(child, (*above, path.resolve()))
+
+
+def _git_folders(folder: Path) -> Iterator[Path]:
+    for child in folder.iterdir():
+        if child.is_dir() and not child.is_symlink():
+            yield from [child] if child.name == ".git" else _git_folders(child)
 
 
 def _extract(source: zipfile.ZipFile, file: File, folder: Path) -> None:

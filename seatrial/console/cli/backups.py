@@ -1,13 +1,16 @@
 """Commands that save a console and bring it back."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
+from seatrial.console import state
 from seatrial.console.cli import boot
 from seatrial.console.cli.base import Command, note, say, still
+from seatrial.core.errors import Conflict
 from seatrial.core.text import count
 
 
@@ -23,6 +26,15 @@ def _now_and_then(every_s: float = 2) -> Callable[[str], None]:
     return tell
 
 
+def _refuse_root_in_anothers_directory() -> None:
+    folder = state.data_dir()
+    if os.geteuid() == 0 and folder.is_dir() and (owner := folder.stat().st_uid):
+        raise Conflict(
+            f"{folder} belongs to user {owner}, who could not read what root writes there. "
+            "Run this as its owner."
+        )
+
+
 @click.command(cls=Command)
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path | None) -> None:
@@ -30,6 +42,8 @@ def backup(file: Path | None) -> None:
 
     Without FILE, it goes to backups/ in the data directory.
     """
+    if not file:
+        _refuse_root_in_anothers_directory()
     boot.as_it_is()
     from seatrial.console.backup import saving
 
@@ -49,7 +63,10 @@ def restore(file: Path, replace: bool, check: bool) -> None:
     if check:
         boot.as_it_is(may_be_new=True)
     else:
+        _refuse_root_in_anothers_directory()
         boot.console(migrate=False)
+    from django.db import connection
+
     from seatrial.changes.models import Change, Reread
     from seatrial.console.backup import restoring
 
@@ -64,6 +81,8 @@ def restore(file: Path, replace: bool, check: bool) -> None:
         f"Restored {count(found.rows, 'row')} and {count(len(found.files), 'file')}, "
         f"as of {found.taken_at:%Y-%m-%d %H:%M} UTC."
     )
+    database = f"{connection.display_name} database {connection.settings_dict['NAME']}"
+    say(f"The rows are in the {database}, and the files in {state.data_dir()}")
     if done.safety_copy:
         say(f"What was here before is in {done.safety_copy}")
     if unread := Reread.objects.count():
