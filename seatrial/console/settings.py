@@ -26,7 +26,7 @@ ALLOWED_HOSTS = [
     "[::1]",
     *os.environ.get("SEATRIAL_ALLOWED_HOSTS", "").replace(",", " ").split(),
 ]
-HTTPS = os.environ.get("SEATRIAL_HTTPS") == "1"
+HTTPS = state.one_of("SEATRIAL_HTTPS", "0", "1") == "1"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = HTTPS
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if HTTPS else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = HTTPS
@@ -164,9 +164,7 @@ AXES_SENSITIVE_PARAMETERS = ["username"]  # people type passwords there too
 AXES_LOCKOUT_CALLABLE = "seatrial.console.pages.people.signing_in.locked_out"
 OIDC = oidc.Provider.from_environment()
 OTP_TOTP_ISSUER = "Seatrial"
-REQUIRE_TOTP = os.environ.get("SEATRIAL_REQUIRE_TOTP", "").strip()
-if REQUIRE_TOTP not in ("", "passwords", "everyone"):
-    raise ValueError("SEATRIAL_REQUIRE_TOTP must be passwords or everyone.")
+REQUIRE_TOTP = state.one_of("SEATRIAL_REQUIRE_TOTP", "passwords", "everyone")
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "dashboard"
 LOGOUT_REDIRECT_URL = "sign-in"
@@ -216,6 +214,7 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
+_LOG_LEVEL = state.one_of("SEATRIAL_LOG_LEVEL", "DEBUG", "INFO", "WARNING", "ERROR")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -226,7 +225,7 @@ LOGGING = {
         }
     },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": os.environ.get("SEATRIAL_LOG_LEVEL", "WARNING")},
+    "root": {"handlers": ["stderr"], "level": _LOG_LEVEL or "WARNING"},
     # httpx logs each URL, and that of a Slack webhook is a secret.
     "loggers": {"django.request": {"level": "ERROR"}, "httpx": {"level": "WARNING"}},
 }

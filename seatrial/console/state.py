@@ -34,6 +34,13 @@ def whole_number(variable: str, default: int, *, least: int) -> int:
     return int(given or default)
 
 
+def one_of(variable: str, *choices: str) -> str:
+    given = os.environ.get(variable, "").strip()
+    if given and given not in choices:
+        raise ValueError(f"{variable} must be {' or '.join(choices)}.")
+    return given
+
+
 def secret_key(folder: Path) -> str:
     path = folder / "secret-key"
     if not path.exists():
