@@ -114,7 +114,7 @@ def _parts(netbox: Stack, kind: str, **filters: Any) -> dict[tuple[str, str], in
 
 
 def _create(netbox: Stack, kind: str, bodies: list[dict[str, Any]]) -> list[int]:
-    made = checked(netbox.api.post(f"dcim/{kind}/?fields=id", json=bodies), 201)
+    made = checked(netbox.api.post(f"dcim/{kind}/", json=bodies), 201)
     return [row["id"] for row in made]
 
 

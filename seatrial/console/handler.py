@@ -31,4 +31,6 @@ def pool_connections() -> None:
         connection.close()
         connection.settings_dict["CONN_HEALTH_CHECKS"] = True
         options = connection.settings_dict["OPTIONS"]
+        # Compiling a page's query takes far longer than running it.
+        options.setdefault("options", "-c jit=off")
         options.setdefault("pool", {"min_size": 2, "max_size": MAX_CONNECTIONS})

@@ -1,6 +1,7 @@
 """What keeps pages as quick on a large fleet as on a small one. `make bench` has the times."""
 
 import re
+from collections import Counter
 
 import pytest
 from django.db import connection
@@ -12,7 +13,7 @@ from seatrial.console.pages.fleet import picture
 from seatrial.inventory import holds, nodes, reading
 from seatrial.inventory.census import Census
 from seatrial.inventory.ingest import record_versions
-from seatrial.inventory.models import Device, Version
+from seatrial.inventory.models import Asset, Device, SchedulerState, Version
 from tests.world import GOOD, OLD
 
 
@@ -87,3 +88,24 @@ def test_of_too_many_racks_the_troubled_ones_are_shown(world, viewer, monkeypatc
     assert all(words in page for words in ("1 of 1 held", "2 in service", "And 1 more rack,"))
     assert "</option>" not in "".join(re.findall(r"rack-.{10}", viewer.get("/nodes/").text))
     assert "rack-b</option>" in viewer.get("/nodes/?rack=rack-b").text
+
+
+def test_a_list_fetches_one_page_of_rows_and_past_its_end_the_last(world, viewer, monkeypatch):
+    world.fleet("gpu[1-3]", gpus=1)
+    monkeypatch.setattr("seatrial.console.pages.lists.PAGE_SIZE", 2)
+    for path in ("/nodes/", "/gpus/"):
+        whole_rows = [sql for sql in queries(viewer, path) if '"report_digest"' in sql]
+        assert [sql.rpartition("LIMIT ")[2] for sql in whole_rows] == ["2"]
+        assert "3–3 of 3" in viewer.get(path, {"page": 9}).text
+
+
+def test_the_picture_counts_every_status_as_the_list_does(world):
+    fleet = world.fleet("gpu[1-7]", gpus=1, rack="A1")
+    holds.place(world.operator, fleet[0], "Fan")
+    facts = [{"unreachable": "x"}, {"impairment": "x"}, {"observed_at": None}]
+    for node, fact in zip(fleet[1:], facts, strict=False):
+        Asset.objects.filter(pk=node.pk).update(**fact)
+    SchedulerState.objects.create(asset=fleet[4], down=True, observed_at=timezone.now())
+    listed = Counter(node.status for node in reading.nodes(world.viewer))
+    assert picture.draw(world.viewer).tally == listed
+    assert len(listed) == 6

@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import django_tables2 as tables
+from django.core.paginator import EmptyPage
 from django.db.models import QuerySet
 from django.http import QueryDict
+from django.template import Context
+from django.template.base import render_value_in_context
+from django.utils.html import conditional_escape
+from django.utils.safestring import mark_safe
 from django_filters import FilterSet
 
 from seatrial.console.pages.base import Request
@@ -21,6 +26,24 @@ class Table(tables.Table):  # type: ignore[misc]
     # Not in Meta, which django-tables2 does not let a subclass inherit.
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, template_name="parts/table.html", default="–", **kwargs)
+
+    def body(self) -> str:
+        """A template would work out each column's attributes again for every cell."""
+        columns = [(each.name, f"<td {each.attrs['td'].as_html()}>") for each in self.columns]
+        html = []
+        for row in self.paginated_rows:
+            cells = (f"{tag}{_shown(row.get_cell(name))}</td>" for name, tag in columns)
+            html.append(f"<tr>{''.join(cells)}</tr>")
+        return mark_safe("\n".join(html))
+
+
+def _shown(value: object) -> str:
+    """Escaped, as `{{ value }}` would be."""
+    return (
+        conditional_escape(value)
+        if isinstance(value, str)
+        else render_value_in_context(value, Context())
+    )
 
 
 @dataclass
@@ -61,9 +84,12 @@ def listing(
     table = table_class(rows.none() if problems else found.qs)
     tables.RequestConfig(request, paginate=False).configure(table)
     number = request.GET.get("page", "")
-    last = max(1, -(-len(table.rows) // PAGE_SIZE))
     wanted = int(number) if is_number(number, max_digits=9) else 1
-    table.paginate(page=min(max(wanted, 1), last), per_page=PAGE_SIZE)
+    # The paginator counts in the database. Before there is one, `len` would fetch every row.
+    try:
+        table.paginate(page=max(wanted, 1), per_page=PAGE_SIZE)
+    except EmptyPage:
+        table.page = table.paginator.page(table.paginator.num_pages)
     given = {name: str(value) for name, value in query.dict().items() if value and name in labels}
     offered = [
         Menu(name, labels[name], _pairs(options, given.get(name, "")), given.get(name, ""))

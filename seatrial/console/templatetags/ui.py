@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
 from itertools import cycle
 
 from django import template
@@ -153,11 +154,16 @@ def may(actor: Actor, permission: str, cluster_id: int | None = None) -> bool:
 
 @register.simple_tag(takes_context=True)
 def nav_link(context: template.Context, route: str, label: str) -> str:
-    url, path = reverse(route), context["request"].path
+    url, path = _address(route), context["request"].path
     here = path == url or (url != "/" and path.startswith(url))
     return format_html(
         '<a href="{}" aria-current="{}">{}</a>', url, "page" if here else "false", label
     )
+
+
+@cache
+def _address(route: str) -> str:
+    return reverse(route)
 
 
 def _time(moment: datetime, words: str) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Value
 
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
@@ -24,15 +24,15 @@ class End(NamedTuple):
 
 def links(actor: Actor) -> QuerySet[Any]:
     """Those that have not been removed, ready for `ends` and `findings_of`."""
+    rows = findings.annotate(Link.objects.visible_to(actor).current())
+    rows = rows.select_related("cluster", "a__asset", "b__asset")
+    if not actor.ownerships:
+        return rows.annotate(readable=Value(True), a_nameable=Value(True), b_nameable=Value(True))
     nameable = Port.objects.nameable_to(actor)
-    return (
-        findings.annotate(Link.objects.visible_to(actor).current())
-        .annotate(
-            readable=findings.flag(actor.clusters_where(Permission.READ)),
-            a_nameable=Exists(nameable.filter(pk=OuterRef("a"))),
-            b_nameable=Exists(nameable.filter(pk=OuterRef("b"))),
-        )
-        .select_related("cluster", "a__asset", "b__asset")
+    return rows.annotate(
+        readable=findings.flag(actor.clusters_where(Permission.READ)),
+        a_nameable=Exists(nameable.filter(pk=OuterRef("a"))),
+        b_nameable=Exists(nameable.filter(pk=OuterRef("b"))),
     )
 
 
@@ -63,7 +63,7 @@ def findings_of(link: Any) -> list[findings.Finding]:
 
 
 def links_at(actor: Actor, asset: Asset) -> list[Link]:
-    return list(links(actor).filter(pk__in=Link.objects.at(asset).values("pk")))
+    return list(links(actor).at(asset))  # type: ignore[attr-defined]
 
 
 def switches(actor: Actor) -> QuerySet[Switch]:

@@ -117,6 +117,17 @@ class AssetQuerySet(models.QuerySet["Asset"]):
         )
         return self.annotate(status=status)
 
+    def in_doubt(self) -> Self:
+        """Leaves out, cheaply, only nodes whose status is certain to be "in service"."""
+        withdrawn = SchedulerState.objects.filter(Q(down=True) | Q(drained=True))
+        return self.exclude(
+            ~Q(pk__in=Hold.objects.active().values("asset")),
+            ~Q(pk__in=withdrawn.values("asset")),
+            unreachable="",
+            impairment="",
+            observed_at__gte=timezone.now() - STALE_AFTER,
+        )
+
 
 class Asset(models.Model):
     class Kind(models.TextChoices):

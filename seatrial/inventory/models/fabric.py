@@ -127,7 +127,8 @@ class LinkQuerySet(models.QuerySet["Link"]):
         return self.exclude(state=Link.State.REMOVED)
 
     def at(self, asset: Asset) -> Self:
-        ports = Port.objects.filter(asset=asset).values("pk")
+        # Fetched first: with two subqueries joined by OR, PostgreSQL reads every link.
+        ports = list(Port.objects.filter(asset=asset).order_by().values_list("pk", flat=True))
         return self.filter(Q(a__in=ports) | Q(b__in=ports))
 
     def visible_to(self, actor: Actor) -> Self:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import Any
 
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Asset, Transport
-from seatrial.inventory.models.assets import Status
+from seatrial.inventory.models.assets import AssetQuerySet, Status
 
 # Past this many nodes a tile for each is neither readable nor quick, so racks are the tiles.
 MAX_NODE_TILES = 256
@@ -46,20 +46,16 @@ class Picture:
 
 
 def draw(actor: Actor) -> Picture:
-    visible = Asset.objects.nodes().visible_to(actor).with_status()
-    counted = visible.order_by().values_list("cluster__name", "rack__name", "status", "transport")
-    racks: dict[tuple[str, str | None], RackPicture] = {}
+    visible = Asset.objects.nodes().visible_to(actor)
+    racks = _racks(visible)
     tally: Counter[str] = Counter()
-    for cluster, name, status, transport, number in counted.annotate(number=Count("*")):
-        if (rack := racks.get((cluster, name))) is None:
-            rack = racks[cluster, name] = RackPicture(cluster, name)
-        rack.counts[status] = rack.counts.get(status, 0) + number
-        rack.simulated |= transport == Transport.SIMULATED
-        tally[status] += number
+    for rack in racks.values():
+        for status, number in rack.counts.items():
+            tally[status] += number
     shown = list(racks.values())
     if tally.total() <= MAX_NODE_TILES:
         fields = ("pk", "name", "status", "gpu_count", "gpu_model", "cluster__name", "rack__name")
-        for node in visible.values(*fields):
+        for node in visible.with_status().values(*fields):
             node["label"] = Status(node["status"]).label
             node["pips"] = range(min(node["gpu_count"], 8))
             # It may have come, or been moved, since the count.
@@ -73,6 +69,23 @@ def draw(actor: Actor) -> Picture:
         tally={status: tally[status] for status in Status if tally[status]},
         several_clusters=len({cluster for cluster, _ in racks}) > 1,
     )
+
+
+def _racks(nodes: AssetQuerySet) -> dict[tuple[str, str | None], RackPicture]:
+    """A status takes several look-ups, so it is worked out only where it is in doubt."""
+    in_service, racks = Status.IN_SERVICE.value, {}
+    counted = nodes.order_by().values_list("cluster__name", "rack__name")
+    simulated = Count("pk", filter=Q(transport=Transport.SIMULATED))
+    for cluster, name, size, simulated_size in counted.annotate(n=Count("*"), m=simulated):
+        racks[cluster, name] = RackPicture(cluster, name, bool(simulated_size), {in_service: size})
+    doubtful = nodes.in_doubt().with_status().order_by()
+    troubles = doubtful.values_list("cluster__name", "rack__name", "status").annotate(n=Count("*"))
+    for cluster, name, status, number in troubles:
+        if status != in_service and (rack := racks.get((cluster, name))):
+            rack.counts[status] = number
+            if (rest := rack.counts.pop(in_service, 0) - number) > 0:
+                rack.counts[in_service] = rest
+    return racks
 
 
 def _urgency(rack: RackPicture) -> int:
