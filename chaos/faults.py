@@ -1,10 +1,10 @@
 """What goes wrong. Each fault says whether it found something to hit, and counts only then."""
 
 import signal
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from random import Random
+from threading import Timer
 
 from django.db import connection
 from django.utils import timezone
@@ -22,7 +22,7 @@ class Faults:
     def __init__(self, stack: Stack, site: Site, seed: int) -> None:
         self._stack, self._site, self._chance = stack, site, Random(seed)
         self.tally = Counter[str]()
-        self._cures: list[tuple[float, Callable[[], None]]] = []
+        self._cures: list[Timer] = []
         # Of every hundred. Those that cost the stack seconds, or a whole change, are the fewest.
         self._kinds: dict[str, tuple[int, Callable[[], bool]]] = {
             "tasks delivered twice": (28, self._deliver_twice),
@@ -52,13 +52,9 @@ class Faults:
             self._put_off.append(next(self._deck))
             self._try(self._put_off[-1])
 
-    def heal(self, *, everything: bool = False) -> None:
-        for cure in list(self._cures):
-            if everything or cure[0] <= time.monotonic():
-                self._cures.remove(cure)
-                cure[1]()
-        for process in self._stack.processes:
-            process.revive()
+    def wear_off(self) -> None:
+        for cure in self._cures:
+            cure.join()
 
     def _try(self, name: str) -> bool:
         if hit := self._kinds[name][1]():
@@ -73,7 +69,9 @@ class Faults:
             yield from deck
 
     def _cure_in(self, seconds: float, cure: Callable[[], None]) -> None:
-        self._cures.append((time.monotonic() + seconds, cure))
+        """In a thread, since the harness itself may be waiting for a frozen worker's lock."""
+        self._cures.append(Timer(seconds, cure))
+        self._cures[-1].start()
 
     def _deliver_twice(self) -> bool:
         """Every message that the work in flight has on its way, or in hand."""

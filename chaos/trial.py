@@ -22,7 +22,7 @@ class Trial:
     def __init__(self, stack: Stack, seed: int, note: Callable[[str], None]) -> None:
         self.site = Site(stack, seed)
         self.faults = Faults(stack, self.site, seed)
-        self._note = note
+        self._processes, self._note = stack.processes, note
 
     def run(self, faults: int) -> Evidence:
         unread = inventory.DiscoveryHost.objects.exclude(due_at=None)
@@ -30,7 +30,7 @@ class Trial:
         self._note(f"Rolling changes over {len(self.site.hosts)} hosts")
         self._until(lambda: self._is_enough(faults), self.faults.inject, more=True)
         self._note("No more faults. Waiting for the changes to end")
-        self.faults.heal(everything=True)
+        self.faults.wear_off()
         self._until(self.site.is_quiet, lambda: None)
         return self._evidence()
 
@@ -41,7 +41,8 @@ class Trial:
         tended_at = noted_at = moved_at = time.monotonic()
         last_move = None
         while not done() and (now := time.monotonic()) < moved_at + STALLED_S:
-            self.faults.heal()
+            for process in self._processes:
+                process.revive()
             if now > tended_at + TEND_EVERY_S:
                 self.site.tend(more=more)
                 tended_at = now

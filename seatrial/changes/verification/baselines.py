@@ -4,6 +4,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from seatrial.changes.models import Baseline, Measurement, Sample
+from seatrial.inventory.models import Device, Placement
 
 
 def pin_if_first(measurement: Measurement) -> None:
@@ -52,7 +53,12 @@ def _carried(measurement: Measurement) -> dict[str, int]:
     """The latest baseline of each of its GPUs, in the same checks on a like node."""
     if not measurement.gpus:
         return {}
+    # By way of the nodes that have had them, or every baseline of the fleet would be read.
+    homes = Placement.objects.filter(
+        device__kind=Device.Kind.GPU, device__uid__in=list(measurement.gpus)
+    )
     alike = Baseline.objects.filter(
+        asset__in=homes.values("asset"),
         measurement__peer_key=measurement.peer_key,
         measurement__gpus__has_any_keys=list(measurement.gpus),
     )
