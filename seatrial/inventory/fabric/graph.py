@@ -45,13 +45,14 @@ class Graph:
         """Locks the fabric until the transaction ends."""
         assets = lock(cluster_id)
         rows = Link.objects.filter(cluster=cluster_id)
+        # Links first: a node that is discovered meanwhile has no lock to wait for.
+        links = list(rows.current())
         here = Q(asset__cluster=cluster_id) | Q(pk__in=rows.values("a"))
         found = Port.objects.filter(here | Q(pk__in=rows.values("b"))).order_by("pk")
         ports = {port.pk: port for port in found}
         for port in ports.values():
             if port.asset_id in assets:
                 port.asset = assets[port.asset_id]
-        links = list(rows.current())
         for link in links:
             link.a, link.b = ports[link.a_id], ports[link.b_id] if link.b_id else None
         graph = cls(cluster_id, at, links)

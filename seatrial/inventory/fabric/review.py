@@ -36,7 +36,9 @@ def review(cluster_id: int) -> None:
     match_hosts(graph)
     work_out(graph)
     graph.save()
-    Link.objects.filter(cluster=cluster_id, reviewed=False).update(reviewed=True)
+    # Any other that is not reviewed belongs to a node that has been discovered meanwhile.
+    gone = Link.objects.filter(cluster=cluster_id, state=Link.State.REMOVED)
+    gone.filter(reviewed=False).update(reviewed=True)
 
 
 def match_hosts(graph: Graph, *, simulated: bool = False) -> None:
