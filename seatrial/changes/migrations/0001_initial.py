@@ -89,7 +89,8 @@ class Migration(migrations.Migration):
                 ('generation', models.PositiveBigIntegerField(default=0)),
                 ('activity', models.TextField(blank=True, help_text='What it is doing or waiting for.')),
                 ('activity_since', models.DateTimeField(blank=True, null=True)),
-                ('event', models.CharField(choices=[('approval_wanted', 'Approval wanted'), ('going_down', 'GPUs go down'), ('called_off', 'Called off'), ('started', 'Started'), ('paused', 'Paused'), ('failed', 'Failed'), ('rolled_back', 'Rolled back'), ('completed', 'Completed'), ('back_in_service', 'Back in service')], max_length=20)),
+                ('path', models.CharField(help_text='The page that it tells of.', max_length=200)),
+                ('event', models.CharField(choices=[('approval_wanted', 'Approval wanted'), ('going_down', 'GPUs go down'), ('called_off', 'Called off'), ('started', 'Started'), ('paused', 'Paused'), ('failed', 'Failed'), ('rolled_back', 'Rolled back'), ('completed', 'Completed'), ('back_in_service', 'Back in service'), ('capacity_wanted', 'Capacity wanted'), ('capacity_granted', 'Capacity granted'), ('capacity_declined', 'Capacity declined'), ('alert', 'Alert'), ('alert_resolved', 'Alert resolved')], max_length=20)),
                 ('subject', models.CharField(max_length=300)),
                 ('body', models.TextField()),
                 ('nodes', models.JSONField(default=dict)),
@@ -98,7 +99,8 @@ class Migration(migrations.Migration):
                 ('attempts', models.PositiveSmallIntegerField(default=0)),
                 ('delivered_to', models.JSONField(default=list)),
                 ('error', models.TextField(blank=True)),
-                ('change', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='notices', to='changes.change')),
+                ('change', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='notices', to='changes.change')),
+                ('cluster', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='core.cluster')),
                 ('team', models.ForeignKey(help_text="None for the site's staff.", null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='core.team')),
             ],
             options={
@@ -147,6 +149,7 @@ class Migration(migrations.Migration):
                 ('circumstances', models.JSONField(default=dict, help_text='Versions and settings, by name.')),
                 ('started_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('ended_at', models.DateTimeField(null=True)),
+                ('samples_removed_at', models.DateTimeField(help_text='By retention.', null=True)),
                 ('participant', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='measurements', to='changes.participant')),
             ],
             options={
@@ -230,6 +233,25 @@ class Migration(migrations.Migration):
             ],
             options={
                 'ordering': ['id'],
+            },
+        ),
+        migrations.CreateModel(
+            name='Reread',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('due_at', models.DateTimeField(blank=True, db_index=True, null=True)),
+                ('nudged_at', models.DateTimeField(blank=True, null=True)),
+                ('leased_until', models.DateTimeField(blank=True, null=True)),
+                ('generation', models.PositiveBigIntegerField(default=0)),
+                ('activity', models.TextField(blank=True, help_text='What it is doing or waiting for.')),
+                ('activity_since', models.DateTimeField(blank=True, null=True)),
+                ('since', models.PositiveBigIntegerField(help_text='Steps of older generations are on record.')),
+                ('epoch', models.CharField(blank=True, help_text="Its journal's, in the backup.", max_length=120)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('asset', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='inventory.asset')),
+            ],
+            options={
+                'abstract': False,
             },
         ),
         migrations.CreateModel(
@@ -328,6 +350,14 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='ServiceLevel',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('service_class', models.CharField(choices=[('production', 'Production'), ('standard', 'Standard'), ('best_effort', 'Best effort')], max_length=12)),
+                ('team', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='service_level', to='core.team')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Step',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -339,6 +369,7 @@ class Migration(migrations.Migration):
                 ('boot_id', models.CharField(blank=True, max_length=120)),
                 ('epoch', models.CharField(blank=True, max_length=120)),
                 ('offset', models.PositiveBigIntegerField(default=0)),
+                ('output_bytes', models.PositiveBigIntegerField(default=0)),
                 ('receipt', models.JSONField(default=dict, help_text='Of an action, which has no journal.')),
                 ('last_line', models.CharField(blank=True, max_length=500)),
                 ('detail', models.TextField(blank=True, help_text='Why it did not succeed.')),
@@ -547,6 +578,20 @@ class Migration(migrations.Migration):
             model_name='revision',
             name='window',
             field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='revisions', to='changes.window'),
+        ),
+        migrations.CreateModel(
+            name='AvoidedDates',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('first_day', models.DateField()),
+                ('last_day', models.DateField()),
+                ('reason', models.CharField(max_length=200)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='avoided_dates', to='core.team')),
+            ],
+            options={
+                'ordering': ['first_day', 'id'],
+                'constraints': [models.CheckConstraint(condition=models.Q(('last_day__gte', models.F('first_day'))), name='avoided_dates_in_order')],
+            },
         ),
         migrations.CreateModel(
             name='Interruption',
