@@ -43,7 +43,7 @@ Read = Callable[[Node], list[Request]]
 
 
 def of_seatrial(stack: Stack, size: int) -> dict[str, Read]:
-    pks = {}
+    pks: dict[str, int] = {}
     for offset in range(0, size, 1000):
         page = checked(stack.api.get(f"nodes/?limit=1000&offset={offset}"))
         pks |= {row["name"]: row["id"] for row in page["results"]}

@@ -13,7 +13,8 @@ _RAILS = range(fleet.GPUS)
 
 
 def rows(netbox: Stack, kind: str, fields: str, **filters: Any) -> list[dict[str, Any]]:
-    page = checked(netbox.api.get(f"dcim/{kind}/", params={"fields": fields, "limit": 0} | filters))
+    filters |= {"fields": fields, "limit": 0}
+    page = checked(netbox.api.get(f"dcim/{kind}/", params=filters))
     found: list[dict[str, Any]] = page["results"]
     while page["next"]:
         page = checked(netbox.api.get(page["next"]))
@@ -89,7 +90,7 @@ def compare(netbox: Stack, nodes: list[Node]) -> float:
         for row in rows(netbox, "modules", "device,serial,custom_fields", device_id=pks)
     }
     # Pairing ports by their cable is quicker than asking NetBox for each one's peer.
-    ends = defaultdict(list)
+    ends: dict[int, list[tuple[str, str]]] = defaultdict(list)
     for row in rows(netbox, "interfaces", "device,name,cable", device=names + _leaves(nodes)):
         if row["cable"]:
             ends[row["cable"]["id"]] += [(row["device"]["name"], row["name"])]

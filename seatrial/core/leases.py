@@ -231,8 +231,10 @@ def _claim(rows: QuerySet[Row], pk: int) -> Lease[Row] | None:
             values | {"id": pk, "clock": int(now.timestamp() * 1000)},
         )
         claimed = cursor.fetchall()
+    if not claimed:
+        return None
     # If the generation has moved on already, so has the work.
-    row = rows.filter(pk=pk, generation=claimed[0][0]).order_by()[:1] if claimed else []
+    row = rows.filter(pk=pk, generation=claimed[0][0]).order_by()[:1]
     return Lease(row[0]) if row else None
 
 

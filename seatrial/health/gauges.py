@@ -39,7 +39,7 @@ class Gauges(Collector):
         return _marked(self._readable(rows, "asset__cluster"), "asset__transport")
 
     def _fleet(self) -> Iterator[GaugeMetricFamily]:
-        nodes = _marked(self._readable(Asset.objects.nodes()).with_status(), "transport")
+        nodes = _marked(self._readable(Asset.objects.nodes().with_status()), "transport")
         labels = _OWN | {"simulated": "is_simulated", "pool": "pool__name", "status": "status"}
         yield _tally("nodes", "Nodes.", nodes, labels)
         gpus = self._on_assets(Device.objects.gpus().fitted())
@@ -85,7 +85,8 @@ class Gauges(Collector):
 
 def _marked(rows: QuerySet[Any], transport: str) -> QuerySet[Any]:
     simulated = When(**{transport: Transport.SIMULATED}, then=True)
-    return rows.annotate(is_simulated=Case(simulated, default=False))
+    marked: QuerySet[Any] = rows.annotate(is_simulated=Case(simulated, default=False))
+    return marked
 
 
 def _tally(

@@ -46,7 +46,7 @@ class Census:
             .values_list("kind", "cluster__name", "pool__name", "gpu_model", "running_versions")
             .annotate(assets=Count("*"), gpus=Sum("gpu_count"))
         )
-        return cls([Alike(*row[:4], json.loads(row[4] or "[]"), *row[5:]) for row in rows])
+        return cls([Alike._make((*row[:4], json.loads(row[4] or "[]"), *row[5:])) for row in rows])
 
     @property
     def nodes(self) -> list[Alike]:

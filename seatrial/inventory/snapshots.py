@@ -56,8 +56,8 @@ def receive(
     for node in new.values():
         acceptance.join(node, None)
     for each in sent:
-        if (node := known.get(each.name)) and outcomes[node] is not Outcome.OUTDATED:
-            _move(actor, cluster, node, each)
+        if each.name in known and outcomes[known[each.name]] is not Outcome.OUTDATED:
+            _move(actor, cluster, known[each.name], each)
     _record(actor, cluster, outcomes)
     by_name = known | new
     return [(by_name[each.name], outcomes[by_name[each.name]]) for each in sent]
@@ -88,7 +88,8 @@ def _known(cluster: Cluster, sent: Sequence[Sent]) -> dict[str, Asset]:
 
 
 def _create(cluster: Cluster, sent: Sequence[Sent]) -> dict[str, Asset]:
-    rack, pool = (cache(partial(nodes.group_named, model, cluster)) for model in (Rack, Pool))
+    rack = cache(partial(nodes.group_named, Rack, cluster))
+    pool = cache(partial(nodes.group_named, Pool, cluster))
     made = Asset.objects.bulk_create(
         Asset(cluster=cluster, name=each.name, rack=rack(each.rack), pool=pool(each.pool))
         for each in sent

@@ -19,7 +19,7 @@ class Load:
         self._ticks, self._bytes = _ticks(root), _traffic(root)
 
     def read(self) -> dict[str, float]:
-        values = {}
+        values: dict[str, float] = {}
         spent = [now - then for now, then in zip(_ticks(self._root), self._ticks)]
         if len(spent) > 4 and (total := sum(spent)) > 0:
             idle, waiting = spent[3], max(spent[4], 0)  # the kernel lets iowait run backwards

@@ -87,7 +87,8 @@ class Collection(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
 
         Each of the serializer's fields is a column that JSON can hold as it is, or is given here.
         """
-        columns = _columns_of(self.get_serializer_class()) | worked_out
+        shape: type = self.get_serializer_class()
+        columns = _columns_of(shape) | worked_out
         rows: Any = _Columns(self.filter_queryset(self.get_queryset()), columns)
         return self.get_paginated_response(self.paginate_queryset(rows))
 

@@ -50,7 +50,7 @@ def at(migrations: Migrations, whose: str) -> dict[str, Model]:
             f"{whose} is from a newer version of Seatrial: this one does not know the migration "
             f"{'.'.join(unknown[0])}."
         )
-    state = loader.project_state(list(migrations))  # type: ignore[arg-type]
+    state = loader.project_state(list(migrations))
     found = state.apps.get_models(include_auto_created=True) if migrations else []
     return {
         model._meta.db_table: model
@@ -60,8 +60,8 @@ def at(migrations: Migrations, whose: str) -> dict[str, Model]:
 
 
 def fields(model: Model) -> dict[str, Field]:
-    stored = model._meta.local_concrete_fields  # type: ignore[attr-defined]
-    return {field.column: field for field in stored if not field.generated}
+    stored = model._meta.local_concrete_fields
+    return {field.column: field for field in stored if field.column and not field.generated}
 
 
 @contextmanager

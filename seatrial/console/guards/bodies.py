@@ -17,7 +17,7 @@ Application = Callable[[Any, Receive, Send], Awaitable[None]]
 STRANGER_BYTES = 64 * 1024
 
 
-def limit_size(application: Application) -> Application:
+def limit_size(application: Callable[..., Awaitable[None]]) -> Application:
     """Under ASGI, Django spools a whole body to disk before its own limits or any view see it."""
 
     async def limited(scope: Any, receive: Receive, send: Send) -> None:

@@ -95,7 +95,7 @@ def _figures(profile: Profile) -> dict[str, Values]:
     figures = {key: mean(profile.series(key)) for key in _MEANS}
     figures |= {name: profile.throttled(bits, throughout=True) for name, bits in _SHARES.items()}
     figures["occupied"] = mean(np.where(profile.seen, profile.occupied, np.nan))
-    limit = figures["power_limit"]
-    figures["draw"] = figures["power"] / np.where(limit > 0, limit, np.nan)
+    limit: Values = np.where(figures["power_limit"] > 0, figures["power_limit"], np.nan)
+    figures["draw"] = np.divide(figures["power"], limit)
     known = {name: np.where(judged, values, np.nan) for name, values in figures.items()}
     return known | {"age_s": newest}

@@ -53,7 +53,7 @@ def of_job(
     actor: Actor, job: Job, start: datetime | None = None, end: datetime | None = None
 ) -> Report:
     """By default, its last two hours. The caller has checked that the viewer may see the job."""
-    nodes = list(job.nodes.visible_to(actor)) if job.started_at else []
+    nodes = list(Asset.objects.visible_to(actor).filter(jobs=job)) if job.started_at else []
     last = job.until if job.ended_at or job.is_stale else timezone.now()
     start, end = _period(len(nodes), start, min(end or last, last), earliest=job.started_at)
     caveats = []

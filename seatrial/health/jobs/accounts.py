@@ -15,7 +15,7 @@ from seatrial.inventory import allocations
 def give_teams(cluster: Cluster, scheduler: str, jobs: Collection[Job]) -> None:
     """An account that is new goes to the team of the same name, if there is one."""
     known = Account.objects.filter(cluster=cluster, scheduler=scheduler)
-    teams = dict(known.values_list("name", "team"))
+    teams: dict[str, int | None] = dict(known.values_list("name", "team"))
     if new := {job.account for job in jobs} - {"", *teams}:
         namesakes = {_plain(team.name): team.pk for team in Team.objects.all()}
         teams |= {name: namesakes.get(_plain(name)) for name in new}

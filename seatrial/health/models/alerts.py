@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import Case, Count, Exists, OuterRef, Q, Subquery, Value, When
@@ -93,7 +93,7 @@ class AlertQuerySet(models.QuerySet["Alert"]):
     def visible_to(self, actor: Actor) -> Self:
         """Adds `state`, `node_count`, `first_node` and `detail`, from the viewer's nodes alone."""
         own = AlertNode.objects.visible_to(actor).filter(alert=OuterRef("pk"))
-        worst = own.by_urgency()
+        worst: models.QuerySet[Any] = own.by_urgency()
         # While it is open, the nodes that have recovered are no longer part of it.
         counted = own.filter(Q(resolved_at=None) | Q(alert__resolved_at__isnull=False))
         return self.filter(Exists(own)).annotate(

@@ -14,7 +14,8 @@ from seatrial.changes.preflight import forecast
 from seatrial.changes.recurrence import Span
 from seatrial.changes.transitions import Phase, Result
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.models import Allocation, Hold
+from seatrial.inventory.models import Hold
+from seatrial.inventory.models.allocations import AllocationQuerySet
 
 MAX_CHANGES = 5
 
@@ -44,7 +45,7 @@ class Past:
     time_out_s: float | None  # the median of its nodes
 
 
-def coming(allocations: QuerySet[Allocation]) -> list[Coming]:
+def coming(allocations: AllocationQuerySet) -> list[Coming]:
     """`allocations` are one team's, as far as the viewer may know them."""
     unfinished = _targets(allocations.unended()).exclude(unit__phase=Phase.DONE)
     changes = Change.objects.filter(
@@ -59,7 +60,7 @@ def coming(allocations: QuerySet[Allocation]) -> list[Coming]:
     return soonest[:MAX_CHANGES]
 
 
-def last(allocations: QuerySet[Allocation]) -> Past | None:
+def last(allocations: AllocationQuerySet) -> Past | None:
     # Of what it has now and had then: an owner sees no other nodes.
     reached = _targets(allocations.current()).filter(participant__isnull=False)
     ended = Change.objects.filter(pk__in=reached.values("change"), state__in=Change.ENDED)
@@ -77,13 +78,13 @@ def last(allocations: QuerySet[Allocation]) -> Past | None:
     return Past(change, results, median(out) if out else None)
 
 
-def _targets(allocations: QuerySet[Allocation]) -> QuerySet[Target]:
+def _targets(allocations: AllocationQuerySet) -> QuerySet[Target]:
     return Target.objects.filter(
         Q(asset__in=allocations.values("asset")) | Q(asset__pool__in=allocations.values("pool"))
     )
 
 
-def _coming(change: Change, allocations: QuerySet[Allocation]) -> Coming:
+def _coming(change: Change, allocations: AllocationQuerySet) -> Coming:
     revision = change.submitted
     spans = windows.remaining(revision)
     left = change.waves.filter(state__in=Wave.OPEN, units__phase__in=set(Phase) - {Phase.DONE})

@@ -142,7 +142,7 @@ class Home:
         used: dict[str | None, float] = defaultdict(float)
         places = JobNode.objects.filter(job__in=self._jobs.running(), gpus__gt=0)
         for node, pool, gpus in places.values_list("asset", "asset__pool", "gpus"):
-            used[on_node.get(node) or in_pool.get(pool)] += gpus
+            used[on_node.get(node) or in_pool.get(pool)] += gpus or 0
         found = [Use(it, has[it], round(used[it]) if self.knows_jobs else None) for it in has]
         elsewhere = (self.gpus_in_use or 0) - sum(each.used or 0 for each in found)
         return found + ([Use("Outside its allocations", None, elsewhere)] if elsewhere > 0 else [])

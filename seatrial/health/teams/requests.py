@@ -76,7 +76,7 @@ def grant(actor: Actor, asked: CapacityRequest, *, answer: str = "", **terms: An
     """`terms` are those of `allocations.grant`. Where they are silent, the request's hold."""
     allocations.authorise(actor, asked.cluster_id)
     _close(actor, asked, State.GRANTED, answer)
-    wished = {
+    wished: dict[str, Any] = {
         "shared": asked.kind == CapacityRequest.Kind.SHARED,
         "starts_at": asked.starts_at and max(asked.starts_at, timezone.now()),
         "ends_at": asked.ends_at,

@@ -90,7 +90,9 @@ def combined(gpus: Values, hosts: Values) -> tuple[Values, Values]:
 def _mean(values: Values) -> Values:
     """As `nanmean`, which warns where all are unknown."""
     known = (~np.isnan(values)).sum(axis=0)
-    return np.divide(np.nansum(values, axis=0), known, out=unknown(*known.shape), where=known > 0)
+    means = unknown(*known.shape)
+    np.divide(np.nansum(values, axis=0), known, out=means, where=known > 0)
+    return means
 
 
 @dataclass(frozen=True)

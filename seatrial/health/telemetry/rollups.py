@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from django.conf import settings
@@ -87,7 +88,7 @@ def _summary(node: int, hour: datetime, spans: np.ndarray, frames: list[Frame]) 
     )
 
 
-def _forget(rows: QuerySet[Minute] | QuerySet[Hour]) -> None:
+def _forget(rows: QuerySet[Any]) -> None:
     """In pieces, so that no writer waits long."""
     while True:
         with transaction.atomic():

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import Count, Exists, Max, Min, OuterRef, Q, QuerySet
 
@@ -108,14 +108,14 @@ class Survey:
                     node.faulty.append(node.held[-1])
 
     def _read_jobs(self) -> None:
-        jobs = Job.objects.filter(cluster=self.cluster_id).order_by().with_until()
+        jobs: QuerySet[Any] = Job.objects.filter(cluster=self.cluster_id).order_by().with_until()
         jobs = jobs.filter(team=self.team) if self.team else jobs
         begun = Q(started_at__lt=self.span.end) | Q(started_at=None, ended_at__lt=self.span.end)
         jobs = jobs.filter(begun, last__gte=self.span.start)
         runs = {job.pk: self._count_job(job) for job in jobs.iterator(5000)}
         places = JobNode.objects.filter(job__in=jobs.values("pk"), gpus__gt=0)
         for job, pk, gpus in places.values_list("job", "asset", "gpus").iterator(5000):
-            if (run := runs.get(job)) and (node := self.nodes.get(pk)):
+            if gpus and (run := runs.get(job)) and (node := self.nodes.get(pk)):
                 own = (it.span for it in node.reserved if not it.device or it.team == run.team)
                 node.borrowed += [Claim(run.team, span, gpus) for span in without([run.span], own)]
 

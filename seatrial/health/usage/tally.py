@@ -131,7 +131,8 @@ class Tally:
     def _peaks(self) -> list[list[float]]:
         """Of GPUs, and of jobs."""
         found = [[0.0] * self.size, [0.0] * self.size]
-        for peaks, runs in zip(found, (self.runs, [(s, 1) for s, _ in self.runs]), strict=True):
+        jobs = [(span, 1.0) for span, _ in self.runs]
+        for peaks, runs in zip(found, (self.runs, jobs), strict=True):
             for span, level in levels(runs):
                 for period in self._periods_of(span):
                     peaks[period] = max(peaks[period], level)

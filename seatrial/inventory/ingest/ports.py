@@ -9,7 +9,7 @@ from seatrial.inventory.models.fabric import Medium
 
 def take_ports(intake: Intake, snapshot: Snapshot) -> None:
     node, devices = intake.node, intake.devices
-    rows = [] if intake.blank else Port.objects.filter(asset=node, device__isnull=False)
+    rows = [] if intake.blank else list(Port.objects.filter(asset=node, device__isnull=False))
     known = {(port.device_id, port.number): port for port in rows}
     guids = {port.guid for port in known.values()}
     unclaimed = {} if intake.blank else _unclaimed(intake, snapshot, guids)

@@ -46,7 +46,7 @@ def recent_use(request: Request, pk: int) -> HttpResponse:
 def _home(request: Request, team: Team) -> HttpResponse:
     actor, home = request.actor, Home(request.actor, team)
     changes = Change.objects.visible_to(actor)
-    owned = {grant.team_id for grant in actor.ownerships}
+    owned = {grant.team_id for grant in actor.ownerships if grant.team_id}
     clusters = report.clusters_of(actor, team)
     alerts = defaultdict(list)
     for each in home.alerts.select_related("asset", "alert"):

@@ -22,15 +22,15 @@ from seatrial.inventory.models import Allocation
 @page
 def overview(request: Request) -> HttpResponse:
     actor = request.actor
-    current = Allocation.objects.visible_to(actor).current().order_by().values_list("team")
-    jobs = Job.objects.visible_to(actor).order_by().values_list("team")
+    current = Allocation.objects.visible_to(actor).current().order_by()
+    jobs = Job.objects.visible_to(actor).order_by()
     size = Case(When(device=None, then="asset__gpu_count"), default=1, output_field=IntegerField())
     figures = {
-        "dedicated": dict(current.dedicated().annotate(gpus=Sum(size))),
-        "shared": dict(current.filter(shared=True).annotate(gpus=Sum(size))),
-        "quota": dict(current.annotate(gpus=Sum("gpu_quota", default=0))),
-        "in_use": dict(jobs.running().annotate(all=Sum("gpus", default=0))),
-        "waiting": dict(jobs.waiting().annotate(all=Count("pk"))),
+        "dedicated": dict(current.dedicated().values_list("team").annotate(gpus=Sum(size))),
+        "shared": dict(current.filter(shared=True).values_list("team").annotate(gpus=Sum(size))),
+        "quota": dict(current.values_list("team").annotate(gpus=Sum("gpu_quota", default=0))),
+        "in_use": dict(jobs.running().values_list("team").annotate(all=Sum("gpus", default=0))),
+        "waiting": dict(jobs.waiting().values_list("team").annotate(all=Count("pk"))),
     }
     teams = people.teams_visible_to(actor).select_related("service_level")
     context = {

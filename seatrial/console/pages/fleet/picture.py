@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Asset, Transport
@@ -59,8 +59,8 @@ def draw(actor: Actor) -> Picture:
             node["label"] = Status(node["status"]).label
             node["pips"] = range(min(node["gpu_count"], 8))
             # It may have come, or been moved, since the count.
-            if rack := racks.get((node["cluster__name"], node["rack__name"])):
-                rack.nodes.append(node)
+            if its := racks.get((node["cluster__name"], node["rack__name"])):
+                its.nodes.append(node)
     else:
         shown = nsmallest(MAX_RACK_TILES, shown, key=lambda rack: (_urgency(rack), _place(rack)))
     return Picture(
@@ -78,7 +78,7 @@ def _racks(nodes: AssetQuerySet) -> dict[tuple[str, str | None], RackPicture]:
     simulated = Count("pk", filter=Q(transport=Transport.SIMULATED))
     for cluster, name, size, simulated_size in counted.annotate(n=Count("*"), m=simulated):
         racks[cluster, name] = RackPicture(cluster, name, bool(simulated_size), {in_service: size})
-    doubtful = nodes.in_doubt().with_status().order_by()
+    doubtful: QuerySet[Any] = nodes.in_doubt().with_status().order_by()
     troubles = doubtful.values_list("cluster__name", "rack__name", "status").annotate(n=Count("*"))
     for cluster, name, status, number in troubles:
         if status != in_service and (rack := racks.get((cluster, name))):

@@ -77,7 +77,7 @@ def first_step_passed(
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def second_step(request: HttpRequest) -> HttpResponse:
-    begun = request.session.get("half_way")
+    begun = request.session.get("half_way", {})
     user = begun and User.objects.filter(pk=begun["user"], is_active=True).first()
     if not user or time.time() > begun["until"] or begun["hash"] != user.get_session_auth_hash():
         return redirect("sign-in")

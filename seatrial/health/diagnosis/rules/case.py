@@ -39,7 +39,8 @@ class Case(Profile):
     @cached_property
     def draw(self) -> Values:
         """Power, as a percentage of the model's usual limit."""
-        return 100 * self.level("power") / np.where(self.usual_limit > 0, self.usual_limit, np.nan)
+        limit: Values = np.where(self.usual_limit > 0, self.usual_limit, np.nan)
+        return np.float32(100) * self.level("power") / limit
 
     @cached_property
     def profiled(self) -> bool:

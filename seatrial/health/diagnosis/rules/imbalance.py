@@ -55,7 +55,7 @@ def uneven(case: Case) -> Finding:
         return ruled_out(cause, "The GPUs work together, and are not independent replicas.")
     # A replica that gets no requests at all is not working, and still counts.
     replicas = case.judged | (case.use >= 0) & ~case.working
-    usual = np.quantile(case.use[replicas], 0.5, method="lower")
+    usual = float(np.quantile(case.use[replicas], 0.5, method="lower"))
     loaded = case.judged & (case.use >= max(BUSY_FROM, usual + _SPARE_POINTS))
     if not loaded.any():
         low, high = np.min(case.use[replicas]), np.max(case.use[replicas])

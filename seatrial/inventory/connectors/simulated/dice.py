@@ -16,7 +16,7 @@ def uniform(name: str, minutes: Minutes, count: int) -> Array:
     mixed = key + places * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    return ((mixed >> np.uint64(12)).astype(np.float64) + 0.5) / 2**52
+    return np.asarray(((mixed >> np.uint64(12)) + 0.5) / 2**52, np.float64)
 
 
 def noise(name: str, minutes: Minutes, count: int) -> Array:

@@ -1,5 +1,7 @@
 """What a simulated host's sensors read, given what its GPUs are doing."""
 
+from typing import Any
+
 import numpy as np
 
 from seatrial.inventory.connectors.simulated import activity, dice
@@ -42,8 +44,9 @@ def read(machine: Machine, scene: Scene, now: float, past_s: int) -> Telemetry:
     )
 
 
-def _rows(columns: dict[str, Array]) -> list[list[list[float]]]:
-    rows: list[list[list[float]]] = np.stack(list(columns.values()), axis=-1).round(2).tolist()
+def _rows(columns: dict[str, Array]) -> list[Any]:
+    """By minute, then by GPU where there are several, then by column."""
+    rows: list[Any] = np.stack(list(columns.values()), axis=-1).round(2).tolist()
     return rows
 
 
