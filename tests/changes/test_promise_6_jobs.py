@@ -60,15 +60,15 @@ def test_a_job_that_stays_on_a_half_changed_node_outlives_the_change(lab):
 
 def test_a_worker_that_stalls_after_looking_looks_again(lab):
     change = lab.begun("gpu1", "applying")
-    save = steps.StepRunner._save
+    record = steps.StepRunner._set
 
     def stall(runner, **values):
-        save(runner, **values)
+        record(runner, **values)
         if values.get("status") == "sent" and runner.command.kind == "reboot":
             lab.clock.move_to(values["sent_at"] + MINUTE)
             start_job(lab)
 
-    lab.monkeypatch.setattr(steps.StepRunner, "_save", stall)
+    lab.monkeypatch.setattr(steps.StepRunner, "_set", stall)
 
     assert lab.work(change) == "running"
     assert lab.steps("gpu1") == APPLY[:2]

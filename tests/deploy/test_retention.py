@@ -53,7 +53,8 @@ def test_evidence_trends_and_the_audit_log_stay_and_a_rollback_is_still_judged(l
 
     def record():
         report = evidence.report(lab.viewer, change) | {"made_at": None}
-        return report, list(AuditEntry.objects.values()), trends.trends(Asset.objects.nodes())
+        lines = trends.trends(lab.viewer, Asset.objects.nodes())
+        return report, list(AuditEntry.objects.values()), lines
 
     lab.clock.move_to(timezone.now() + 731 * DAY)
     before = record()

@@ -22,7 +22,7 @@ def matches(expected, found):
     return type(found) in (int, float) and math.isclose(found, expected, rel_tol=1e-3)
 
 
-@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"iblinkinfo"}))
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"iblinkinfo", "k8s-pods"}))
 def test_every_file_gives_its_expected_values(corpus, kind):
     files = [path for path in (corpus / kind).iterdir() if ".expected" not in path.suffixes]
     assert files

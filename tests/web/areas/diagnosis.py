@@ -26,7 +26,7 @@ GET  /alerts/{alert}/nodes/                 readers+owner
 GET  /alerts/{shared_alert}/nodes/          readers+owner
 POST /alerts/{alert}/close/                 operator            {"reason": "Gone"}
 GET  /silences/                             signed-in
-POST /silences/                             operator-anywhere
+POST /silences/         operator-anywhere   {"reason": "Work", "until": "2000-01-01T00:00Z"}
 GET  /silences/{silence}/                   readers
 POST /silences/{silence}/end/               operator
 """
