@@ -3,6 +3,7 @@
 import pytest
 from django.utils import timezone
 
+from seatrial.changes.models import Notice
 from seatrial.core.errors import Conflict, Forbidden
 from seatrial.inventory import holds
 from seatrial.inventory.faults import holding, services
@@ -41,6 +42,15 @@ def test_the_hold_goes_with_the_last_critical_fault_and_leaves_a_person_s(bench,
         assert [kind for _, kind in world.held()] == left
 
 
+def test_resolving_a_lesser_fault_does_not_release_a_rebooted_node(bench, world):
+    switch(world)
+    fail(bench, "gpu1")
+    bench.reboot()
+    bench.gpu(remap_pending=True)
+    services.resolve(world.operator, Fault.objects.open().get(), "Noted")
+    assert fail(bench) == ["gpu1"]
+
+
 def test_the_breaker_trips_and_only_a_person_resets_it(bench, world):
     world.fleet("gpu[2-6]", gpus=1)
     switch(world)
@@ -51,6 +61,11 @@ def test_the_breaker_trips_and_only_a_person_resets_it(bench, world):
     switch(world, enabled=False)
     switch(world)
     assert fail(bench, "gpu4") == ["gpu1"]
+    told = Notice.objects.get(event="breaker_tripped")
+    assert (told.team, set(told.nodes)) == (None, {"gpu2", "gpu3"})
+    assert told.subject.startswith("[Simulated] Breaker tripped")
+    assert "3 nodes in an hour" in told.body
+    assert "gpu2, GPU 0: Xid 79" in told.body
     with pytest.raises(Forbidden):
         holding.reset_breaker(world.viewer, world.cluster, "Looked")
     holding.reset_breaker(world.operator, world.cluster, "The cooling is back")

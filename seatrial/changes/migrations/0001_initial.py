@@ -90,7 +90,7 @@ class Migration(migrations.Migration):
                 ('activity', models.TextField(blank=True, help_text='What it is doing or waiting for.')),
                 ('activity_since', models.DateTimeField(blank=True, null=True)),
                 ('path', models.CharField(help_text='The page that it tells of.', max_length=200)),
-                ('event', models.CharField(choices=[('approval_wanted', 'Approval wanted'), ('going_down', 'GPUs go down'), ('called_off', 'Called off'), ('started', 'Started'), ('paused', 'Paused'), ('failed', 'Failed'), ('rolled_back', 'Rolled back'), ('completed', 'Completed'), ('back_in_service', 'Back in service'), ('capacity_wanted', 'Capacity wanted'), ('capacity_granted', 'Capacity granted'), ('capacity_declined', 'Capacity declined'), ('alert', 'Alert'), ('alert_resolved', 'Alert resolved')], max_length=20)),
+                ('event', models.CharField(choices=[('approval_wanted', 'Approval wanted'), ('going_down', 'GPUs go down'), ('called_off', 'Called off'), ('started', 'Started'), ('paused', 'Paused'), ('failed', 'Failed'), ('rolled_back', 'Rolled back'), ('completed', 'Completed'), ('back_in_service', 'Back in service'), ('capacity_wanted', 'Capacity wanted'), ('capacity_granted', 'Capacity granted'), ('capacity_declined', 'Capacity declined'), ('alert', 'Alert'), ('alert_resolved', 'Alert resolved'), ('breaker_tripped', 'Breaker tripped')], max_length=20)),
                 ('subject', models.CharField(max_length=300)),
                 ('body', models.TextField()),
                 ('nodes', models.JSONField(default=dict)),

@@ -32,6 +32,7 @@ class Notice(Leased):
         CAPACITY_DECLINED = "capacity_declined", "Capacity declined"
         ALERT = "alert"
         ALERT_RESOLVED = "alert_resolved", "Alert resolved"
+        BREAKER_TRIPPED = "breaker_tripped", "Breaker tripped"
 
     class State(models.TextChoices):
         WAITING = "waiting"

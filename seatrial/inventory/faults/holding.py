@@ -4,6 +4,7 @@ Many nodes failing at once have a common cause, such as a driver or the cooling.
 would turn that into an outage, so the breaker stops it until a person has looked.
 """
 
+from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import transaction
@@ -22,6 +23,9 @@ from seatrial.inventory.models import Asset, Fault, Hold, HoldPolicy
 
 # An older fault, found in a saved log, says little about the node today.
 RECENT = timedelta(hours=24)
+# Higher layers, which this one cannot import. Each is called in the transaction in which a breaker
+# trips, with the faults whose nodes it left in service.
+trip_listeners: list[Callable[[HoldPolicy, list[Fault]], None]] = []
 
 
 def policy_of(cluster: Cluster) -> HoldPolicy:
@@ -103,7 +107,9 @@ def _decide(cluster_id: int) -> None:
     if wanted := len({fault.asset_id for fault in faults} - held):
         lately = own.filter(placed_at__gt=timezone.now() - timedelta(hours=1))
         this_hour = lately.filter(placed_at__gt=policy.reset_at).count()
-        _trip_if_over(policy, this_hour + wanted, len(held) + wanted)
+        if _trip_if_over(policy, this_hour + wanted, len(held) + wanted):
+            for listener in trip_listeners:
+                listener(policy, [fault for fault in faults if fault.asset_id not in held])
     for fault in faults:
         if fault.asset_id in held:
             decision = "The node was already held for a fault."
@@ -118,19 +124,20 @@ def _decide(cluster_id: int) -> None:
         Fault.objects.filter(pk=fault.pk).update(hold_decision=decision)
 
 
-def _trip_if_over(policy: HoldPolicy, this_hour: int, in_all: int) -> None:
+def _trip_if_over(policy: HoldPolicy, this_hour: int, in_all: int) -> bool:
     if policy.tripped_at:
-        return
+        return False
     if this_hour > policy.max_per_hour:
         why = f"{count(this_hour, 'node')} in an hour, and the limit is {policy.max_per_hour}"
     elif in_all > policy.max_held:
         why = f"{count(in_all, 'node')} at once, and the limit is {policy.max_held}"
     else:
-        return
+        return False
     policy.tripped_at, policy.tripped_because = timezone.now(), f"It would have held {why}."
     policy.save()
     words = f"The breaker tripped. {policy.tripped_because}"
     audit.record(Actor.system(), "hold_policy.trip", policy, words, cluster_id=policy.cluster_id)
+    return True
 
 
 def _pool_is_at_its_limit(node: Asset) -> bool:

@@ -29,6 +29,7 @@ def resolve(actor: Actor, fault: Fault, note: str) -> None:
         asset=node, device=fault.device, kind=Event.Kind.FAULT, summary=summary, at=now
     )
     audit.record(actor, "fault.resolve", fault, summary, cluster_id=node.cluster_id)
-    if not node.faults.open().filter(severity=Fault.Severity.CRITICAL).exists():
+    critical = Fault.Severity.CRITICAL
+    if fault.severity == critical and not node.faults.open().filter(severity=critical).exists():
         own = node.holds.active().filter(kind=Hold.Kind.FAULT)
         holds.release_own(own, f"{actor.name} resolved the fault")

@@ -1,0 +1,21 @@
+"""A tripped breaker leaves broken nodes in service, so the operators must hear of it at once."""
+
+from seatrial.changes.models import Notice
+from seatrial.changes.notices import composing
+from seatrial.inventory.formats import hostlist
+from seatrial.inventory.models import Fault, HoldPolicy
+
+_DETAILS = 5
+
+
+def tell_of_trip(policy: HoldPolicy, faults: list[Fault]) -> None:
+    event, nodes = Notice.Event.BREAKER_TRIPPED, {fault.asset.name: 0 for fault in faults}
+    label = "[Simulated] " if all(fault.asset.simulated for fault in faults) else ""
+    lines = [
+        policy.tripped_because,
+        "No node is held for a fault until an operator resets the breaker.",
+        f"Not held, despite a critical fault: {hostlist.fold(nodes)}",
+        *(f"{fault.asset}, {fault}" for fault in faults[:_DETAILS]),
+    ]
+    subject = f"{label}{event.label}: {policy}"
+    composing.write(policy.cluster_id, event, subject, "\n".join(lines), "/faults/", nodes=nodes)
