@@ -1,5 +1,6 @@
 """Jobs from files, and from a simulated Slurm."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -85,6 +86,40 @@ def test_times_that_would_be_misread_are_refused(bring, line, cause):
     bring(RAN)
     assert cause in bring(line).problems[0]
     assert kept() == [("7", "completed", 8)]
+
+
+def test_a_step_whose_id_is_cut_short_is_not_taken_for_a_job(bring):
+    rest = f" COMPLETED {D}09:00:00 {D}11:00:00 gres/gpu=4"
+    header = f"{'JobID':12} {'State':9} {'Start':19} {'End':19} AllocTRES"
+    rule = " ".join("-" * width for width in (12, 9, 19, 19, 10))
+    refused = bring(rule, f"12345678_100{rest}", f"12345678_10+{rest}", header=header)
+    assert "Line 4 has the job ID '12345678_10+'" in refused.problems[0]
+    bring(rule, f"12345678_1  {rest}", f"12345678_1.+{rest}", header=header)
+    assert kept() == [("12345678_1", "completed", 8)]
+
+
+def test_accounting_without_starts_gives_no_failed_starts(bring):
+    line = f"7|FAILED|{D}08:00:00|{D}11:00:00|02:00:00|gres/gpu=4"
+    result = bring(line, header="JobID|State|Submit|End|Elapsed|AllocTRES")
+    assert "Add Start" in result.parts[0].notes[0]
+    assert kept() == []
+
+
+def test_a_job_whose_nodes_power_up_is_one_run(bring):
+    bring(f"7|vision|CONFIGURING|{D}08:00:00|{D}08:50:00|Unknown|gres/gpu=4|gpu[1-2]")
+    assert reasons.meaning(Job.objects.get().reason) == "Its nodes are being made ready."
+    bring(RAN)
+    assert kept() == [("7", "completed", 8)]
+
+
+def test_a_pods_gpu_memory_and_cores_are_not_gpus(bring):
+    limits = {"gpu": 1, "gpu.shared": 2, "mig-1g.10gb": 4, "gpumem": 3000, "gpucores": 30}
+    asked = {"resources": {"limits": {f"nvidia.com/{name}": n for name, n in limits.items()}}}
+    about = {"name": "serve", "creationTimestamp": f"{D}08:00:00Z"}
+    bring(
+        json.dumps({"kind": "Pod", "metadata": about, "spec": {"containers": [asked]}}), header=""
+    )
+    assert Job.objects.get().gpus == 7
 
 
 def test_pods_from_a_file(world, bring):

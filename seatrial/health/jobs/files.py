@@ -20,6 +20,9 @@ _ZONE_STEP, _ZONES_APART = timedelta(minutes=15), timedelta(hours=26)
 
 def store_accounting(incoming: Incoming[Accounting]) -> Effect:
     zone, printed = timezone.get_default_timezone(), incoming.output.jobs
+    if printed and all(job.start is None for job in printed):
+        # They would pass for jobs that never started.
+        return Effect(notes=["No job was kept, since it has no starts. Add Start to --format."])
     found = [runs.of_slurm(job, zone, timezone.now()) for job in printed]
     # What had not ended is known only up to when the file was saved, which it does not say.
     saved = incoming.at if incoming.dated else _last_moment(found, incoming.at)

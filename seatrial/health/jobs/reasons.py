@@ -35,7 +35,7 @@ _MEANINGS = {
     "time. An operator can grant more.",
     r"QOSMax\w+PerUser|AssocMax": f"Its user is at a limit. {_A_LIMIT}",
     r"QOS|Assoc|Max\w+PerAccount": f"Its account or QOS is at its quota. {_A_LIMIT}",
-    r"Prolog|Cleaning": "Its nodes are being made ready.",
+    r"Prolog|Cleaning|Configuring": "Its nodes are being made ready.",
     # Kubernetes
     r"Unschedulable.*Insufficient nvidia": "No node that it may use has enough free GPUs.",
     r"Unschedulable.*Insufficient": "No node that it may use has enough free CPU, memory or disk.",

@@ -13,8 +13,9 @@ from seatrial.inventory.formats.k8s_pods import Pod
 State = Job.State
 
 _SLURM = {
-    State.PENDING: "pending requeue_hold requeue_fed resv_del_hold special_exit",
-    State.RUNNING: "running suspended completing configuring stopped signaling stage_out",
+    # Slurm moves a job's start once its nodes have powered up, which would make it another run.
+    State.PENDING: "pending configuring requeue_hold requeue_fed resv_del_hold special_exit",
+    State.RUNNING: "running suspended completing stopped signaling stage_out",
     State.COMPLETED: "completed",
     State.FAILED: "failed",
     State.OUT_OF_MEMORY: "out_of_memory out_of_me",  # the second is all that fits sacct's column
@@ -63,6 +64,8 @@ def of_slurm(printed: slurm_sacct.Job, zone: tzinfo, at: datetime) -> Run:
         seen_at=at,
     )
     job.reason = "" if job.reason == "None" else job.reason
+    if printed.state == "configuring":
+        job.reason = "Configuring"
     if state not in Job.LIVE:
         job.ended_at = end or job.submitted_at
     if start and printed.elapsed_s is not None:
@@ -71,7 +74,7 @@ def of_slurm(printed: slurm_sacct.Job, zone: tzinfo, at: datetime) -> Run:
         else:
             job.ended_at = max(end or start, start + elapsed)
             job.suspended_s = min(int((job.ended_at - start - elapsed).total_seconds()), _LONGEST_S)
-    return Run(job, printed.node_names or [])
+    return Run(job, [] if state == State.PENDING else printed.node_names or [])
 
 
 def of_pod(pod: Pod, at: datetime) -> Run:

@@ -11,6 +11,7 @@ from typing import Any, Self
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.formats import k8s_nodes
 from seatrial.inventory.formats.k8s_nodes import KubernetesNodes
+from seatrial.inventory.formats.k8s_pods import GPU_RESOURCE
 
 PAGE_SIZE, MAX_PAGES = 250, 200
 _CONNECT_S, _READ_S = 10, 30
@@ -82,7 +83,7 @@ class Kubernetes:
                     int(number) if str(number).isdecimal() else 1
                     for container in spec.get("containers", [])
                     for name, number in container.get("resources", {}).get("limits", {}).items()
-                    if name.startswith(("nvidia.com/gpu", "nvidia.com/mig-"))
+                    if GPU_RESOURCE.match(name)
                 )
             on_page()
         nodes = [node.model_copy(update={"gpus_used": used[node.name]}) for node in listed.nodes]

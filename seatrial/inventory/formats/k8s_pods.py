@@ -1,5 +1,6 @@
 """Kubernetes's pods: `kubectl get pods -o json`, or the API's own answer."""
 
+import re
 from collections import Counter
 from datetime import datetime
 
@@ -11,7 +12,8 @@ from seatrial.inventory.formats.json_text import Object, dig, objects
 from seatrial.inventory.formats.snapshot import Reported
 
 MARK = r'"kind"\s{0,9}:\s{0,9}"Pod(?:List)?"'
-_GPUS = ("nvidia.com/gpu", "nvidia.com/mig-")
+# With time slices (gpu.shared), but not gpumem or gpucores, which size a share of one GPU.
+GPU_RESOURCE = re.compile(r"nvidia\.com/(?:gpu$|gpu\.|mig-)")
 
 
 class Pod(Reported):
@@ -65,7 +67,7 @@ def _asked(container: Object) -> int:
     limits = dig(container, "resources", "limits")
     if not isinstance(limits, dict):
         return 0
-    return sum(max(integer(n) or 0, 0) for name, n in limits.items() if name.startswith(_GPUS))
+    return sum(max(integer(n) or 0, 0) for name, n in limits.items() if GPU_RESOURCE.match(name))
 
 
 def _pod(pod: Object, gpus: int) -> Pod:

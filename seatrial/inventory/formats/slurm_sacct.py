@@ -118,6 +118,12 @@ def _columns(lines: list[str], start: int) -> Iterator[Record]:
         if at == len(lines) - 1 and spans and len(lines[at]) <= spans[-1].start:
             raise unreadable(lines, at, "a whole row")
         record = {name: lines[at][span].strip() for name, span in zip(names, spans, strict=True)}
+        job_id = record.get("jobid") or record.get("jobidraw") or ""
+        if job_id.endswith("+") and "." not in job_id:
+            raise Invalid(
+                f"Line {at + 1:,} has the job ID {job_id[:40]!r}, which sacct has cut short, so "
+                "jobs and their steps cannot be told apart. Save the file again with --parsable2."
+            )
         # A value too wide for its column ends in "+", and half a list must not pass for all.
         yield {
             name: cell
