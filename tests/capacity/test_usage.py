@@ -17,9 +17,10 @@ from seatrial.health.usage.tally import Sum, Tally
 from seatrial.inventory import allocations
 from seatrial.inventory.imports.importing import import_files
 from seatrial.inventory.models import Asset, Device, Hold
-from tests.capacity.conftest import NOW
+from tests.capacity.conftest import HEADER, NOW
 
 MONDAY, TUESDAY = date(2026, 3, 2), date(2026, 3, 3)
+NO_NODES = HEADER.removesuffix("|NodeList")
 ADDITIVE = (
     *("gpu_hours", "jobs_started", "failed_starts", "reserved_gpu_hours", "idle_gpu_hours"),
     *("maintenance_gpu_hours", "fault_gpu_hours", "energy_kwh", "spare_gpu_hours"),
@@ -88,10 +89,30 @@ def test_each_figure(two_days):
     ]
 
 
+def test_reserved_hours_with_no_job(world, two_days, bring):
+    def unused(actor=world.viewer):
+        return [figures(each.whole, "unused_gpu_hours")[0] for each in two_days(actor).teams]
+
+    # Speech's GPU waits 23 hours for its job, but for an hour's hold. Vision's 144 hours have
+    # 20 of holds and 8 + 12 + 0.2 of jobs.
+    assert unused() == [22, 103.8, 0]
+    bring(line(4, "unassigned", "COMPLETED", 10, 10, 12, 4, "a1"))
+    assert unused()[1:2] == unused(world.owner) == [95.8]
+    bring(line(5, "speech", "COMPLETED", 10, 10, 12, 4, "a1").rpartition("|")[0], header=NO_NODES)
+    assert unused() == [None, None, 0]
+    assert unused(world.owner) == [None]
+
+
+def test_a_job_larger_than_its_teams_own_gpu_takes_the_rest_from_what_is_spare(two_days, bring):
+    before = two_days().total.whole.spare_gpu_hours
+    bring(line(4, "speech", "COMPLETED", 12, 12, 14, 3, "b1"))
+    assert before - two_days().total.whole.spare_gpu_hours == pytest.approx(2 * 2)
+
+
 def test_reports_of_each_day_add_up_to_one_of_both(two_days):
     whole = two_days().total.whole
     days = [two_days(first_day=day, last_day=day).total.whole for day in (MONDAY, TUESDAY)]
-    for name in ADDITIVE:
+    for name in (*ADDITIVE, "unused_gpu_hours"):
         assert sum(getattr(day, name) or 0 for day in days) == pytest.approx(getattr(whole, name))
 
 

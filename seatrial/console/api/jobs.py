@@ -98,6 +98,7 @@ class UsageFigures(Shape):
     peak_jobs = serializers.IntegerField(allow_null=True)
     failed_starts = serializers.IntegerField(allow_null=True)
     reserved_gpu_hours = serializers.FloatField()
+    unused_gpu_hours = _known("Reserved and in service, with no job.")
     idle_gpu_hours = _known()
     idle_measured = _known("The share of reserved_gpu_hours that telemetry covers, from 0 to 1.")
     maintenance_gpu_hours, fault_gpu_hours = serializers.FloatField(), serializers.FloatField()

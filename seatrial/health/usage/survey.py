@@ -1,9 +1,10 @@
 """One cluster over one stretch of time: its jobs, and how each node was taken up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from django.db.models import Count, Exists, Max, Min, OuterRef, Q, QuerySet
@@ -18,6 +19,8 @@ from seatrial.inventory.models import Allocation, Asset, Device, Fault, Hold, So
 # A run that fails sooner than this never got going.
 START_TAKES = timedelta(minutes=5)
 _FOR_FAULTS = (Hold.Kind.FAULT, Hold.Kind.QUARANTINE)
+# Jobs' shares of a node are fractions, whose sums are not exact.
+_NONE = 1e-6
 
 
 class Claim(NamedTuple):
@@ -34,6 +37,7 @@ class Node:
     gpus: int
     simulated: bool
     reserved: list[Claim] = field(default_factory=list)
+    used: list[Claim] = field(default_factory=list)  # by jobs
     borrowed: list[Claim] = field(default_factory=list)  # by jobs, outside what is reserved
     held: list[Span] = field(default_factory=list)
     faulty: list[Span] = field(default_factory=list)  # the holds that a fault caused
@@ -58,16 +62,27 @@ class Survey:
         self._read_reservations()
         self._read_holds()
         self._read_jobs()
+        for node in self.nodes.values():
+            node.borrowed = _borrowed(node)
         if team:
             self.nodes = {pk: node for pk, node in self.nodes.items() if self._is_teams(node)}
         for node in self.nodes.values():
             self._count_node(node)
+        self._count_unused()
         if not team and self.accounted:
             self.tallies[None].spread(Sum.SURVEYED_HOURS, self.accounted)
 
     @property
     def dedicated(self) -> QuerySet[Allocation]:
         return Allocation.objects.dedicated().filter(cluster=self.cluster_id).during(*self.span)
+
+    @property
+    def _jobs(self) -> QuerySet[Any]:
+        return Job.objects.filter(cluster=self.cluster_id).order_by().with_until()
+
+    @property
+    def _runs(self) -> QuerySet[Any]:
+        return self._jobs.filter(started_at__lt=self.span.end, last__gte=self.span.start)
 
     def _is_teams(self, node: Node) -> bool:
         claims = node.reserved + node.borrowed
@@ -108,16 +123,25 @@ class Survey:
                     node.faulty.append(node.held[-1])
 
     def _read_jobs(self) -> None:
-        jobs: QuerySet[Any] = Job.objects.filter(cluster=self.cluster_id).order_by().with_until()
-        jobs = jobs.filter(team=self.team) if self.team else jobs
+        jobs = self._jobs.filter(team=self.team) if self.team else self._jobs
         begun = Q(started_at__lt=self.span.end) | Q(started_at=None, ended_at__lt=self.span.end)
         jobs = jobs.filter(begun, last__gte=self.span.start)
         runs = {job.pk: self._count_job(job) for job in jobs.iterator(5000)}
         places = JobNode.objects.filter(job__in=jobs.values("pk"), gpus__gt=0)
         for job, pk, gpus in places.values_list("job", "asset", "gpus").iterator(5000):
             if gpus and (run := runs.get(job)) and (node := self.nodes.get(pk)):
-                own = (it.span for it in node.reserved if not it.device or it.team == run.team)
-                node.borrowed += [Claim(run.team, span, gpus) for span in without([run.span], own)]
+                node.used.append(Claim(run.team, run.span, gpus))
+        if self.team:
+            self._read_guests(self.team)
+
+    def _read_guests(self, team: Team) -> None:
+        """Others' jobs on the team's own nodes, which are then not unused."""
+        own = self.dedicated.filter(team=team, device=None).values("asset")
+        guests = self._runs.exclude(team=team).filter(places__asset__in=own, places__gpus__gt=0)
+        fields = ("places__asset", "team", "started_at", "last", "places__gpus")
+        for pk, whose, start, end, gpus in guests.values_list(*fields):
+            if node := self.nodes.get(pk):
+                node.used.append(Claim(whose, Span(start, end), gpus))
 
     def _count_job(self, job: Job) -> Claim | None:
         tally = self.tallies[job.team_id]
@@ -164,6 +188,48 @@ class Survey:
                 if level < node.gpus:
                     for piece in within([span], known):
                         rest.spread(Sum.SPARE, piece, node.gpus - level)
+
+    def _count_unused(self) -> None:
+        if not self.accounted:
+            return
+        for node in self.nodes.values():
+            held = joined(node.held)
+            for claim in node.reserved:
+                for span in within([claim.span], self.accounted):
+                    self.tallies[claim.team].spread(Sum.COMPARED, span, claim.gpus)
+            for team, span, gpus, _ in _unused(node):
+                for piece in within(without([span], held), self.accounted):
+                    self.tallies[team].spread(Sum.UNUSED, piece, gpus)
+        # Whoever's they are, they may have been on any team's nodes.
+        untraced = self._runs.filter(Q(node_list="") | Q(gpus=None))
+        spans = joined(Span(*times) for times in untraced.values_list("started_at", "last"))
+        for team in {claim.team for node in self.nodes.values() for claim in node.reserved}:
+            for span in spans:
+                self.tallies[team].spread(Sum.UNTRACED_HOURS, span)
+
+
+def _borrowed(node: Node) -> list[Claim]:
+    """A team's jobs fill its own GPUs and MIG instances first, each of which counts as one GPU."""
+    whole = [claim.span for claim in node.reserved if not claim.device]
+    owners = {claim.team for claim in node.reserved if claim.device}
+    beyond = [claim for claim in node.used if claim.team not in owners]
+    for team in owners:
+        own = [(it.span, -1.0) for it in node.reserved if it.device and it.team == team]
+        used = [(it.span, it.gpus) for it in node.used if it.team == team]
+        beyond += [Claim(team, span, gpus) for span, gpus in levels(own + used) if gpus > _NONE]
+    return [Claim(it.team, span, it.gpus) for it in beyond for span in without([it.span], whole)]
+
+
+def _unused(node: Node) -> Iterator[Claim]:
+    """What is reserved and has no job. Of a divided node, a team's part has only its own jobs."""
+    for team, divided in {(claim.team, bool(claim.device)) for claim in node.reserved}:
+        own = [it for it in node.reserved if (it.team, bool(it.device)) == (team, divided)]
+        room = [(it.span, 1.0 if divided else it.gpus) for it in own]
+        used = [(it.span, -it.gpus) for it in node.used if not divided or it.team == team]
+        for span, free in levels(room + used):
+            if free > _NONE:
+                size = fmean(it.gpus for it in own if it.span.overlaps(span)) if divided else 1
+                yield Claim(team, span, free * size)
 
 
 def _failed_to_start(job: Job) -> bool:

@@ -25,6 +25,8 @@ class Sum(Enum):
 
     USED = auto()
     RESERVED = auto()
+    UNUSED = auto()  # reserved and in service, with no job
+    COMPARED = auto()  # reserved, while the cluster's jobs are known
     IDLE = auto()
     WATCHED = auto()  # reserved, with utilisation known
     MAINTENANCE = auto()
@@ -37,6 +39,7 @@ class Sum(Enum):
     FAILED_STARTS = auto()
     UNSIZED_HOURS = auto()  # of jobs whose GPUs are not known
     UNPLACED_HOURS = auto()  # of jobs whose nodes are not known
+    UNTRACED_HOURS = auto()  # in which any team had a job of either sort
     ACCOUNTED_HOURS = auto()  # in which a cluster's jobs are known
     SURVEYED_HOURS = auto()  # in which its spare capacity was worked out
 
@@ -56,6 +59,7 @@ class Figures:
     peak_jobs: int | None
     failed_starts: int | None
     reserved_gpu_hours: float
+    unused_gpu_hours: float | None
     idle_gpu_hours: float | None
     idle_measured: float | None
     maintenance_gpu_hours: float
@@ -106,6 +110,7 @@ class Tally:
         accounted = bool(total[Sum.ACCOUNTED_HOURS] or total[Sum.STARTS])
         sized = accounted and bool(total[Sum.USED] or not total[Sum.UNSIZED_HOURS])
         placed = not (total[Sum.UNSIZED_HOURS] or total[Sum.UNPLACED_HOURS])
+        compared = total[Sum.COMPARED] and not total[Sum.UNTRACED_HOURS]
         return Figures(
             start=self.edges[first],
             end=self.edges[last],
@@ -118,6 +123,7 @@ class Tally:
             peak_jobs=jobs if accounted else None,
             failed_starts=round(total[Sum.FAILED_STARTS]) if accounted else None,
             reserved_gpu_hours=total[Sum.RESERVED],
+            unused_gpu_hours=total[Sum.UNUSED] if compared or not total[Sum.RESERVED] else None,
             idle_gpu_hours=total[Sum.IDLE] if total[Sum.WATCHED] else None,
             idle_measured=_share(total[Sum.WATCHED], total[Sum.RESERVED]),
             maintenance_gpu_hours=total[Sum.MAINTENANCE],

@@ -59,13 +59,16 @@ def of_report(report: Report) -> list[Chart]:
         Series("Maintenance", "maintenance_gpu_hours", "undo"),
         Series("Faults", "fault_gpu_hours", "bad"),
     )
-    idle = Series("Idle", "idle_gpu_hours", "warn")
+    unused = (
+        Series("No job", "unused_gpu_hours", "warn"),
+        Series("Measured idle", "idle_gpu_hours", "neutral", as_line=True),
+    )
     found = [
         of_use(report),
         _chart(report, "Queue wait", "hours", *waits, scale=1 / 3600),
         _chart(report, "Peak concurrency", "GPUs", Series("Peak", "peak_gpus")),
         _chart(report, "Failed starts", "jobs", Series("Failed", "failed_starts", "bad")),
-        _chart(report, "Reserved but idle", "GPU-hours, where measured", idle),
+        _chart(report, "Reserved but idle", "GPU-hours", *unused),
         _chart(report, "Energy", "kWh of GPUs, where measured", Series("Energy", "energy_kwh")),
         _chart(report, "Out of service", "GPU-hours", *lost),
     ]
