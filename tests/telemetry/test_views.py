@@ -58,7 +58,7 @@ def test_a_long_period_is_thinned_and_keeps_every_throttle_reason(world, nodes, 
         ({"nodes": "gpu9"}, "Not in the inventory: gpu9"),
         ({"nodes": "gpu1", "start": "2026-03-03T00:00"}, "must start before"),
         ({"nodes": "gpu1", "start": "2023-01-01T00:00"}, "at most 400 days"),
-        ({"nodes": "gpu1", "end": "0001-01-02T00:00"}, "last few years"),
+        ({"nodes": "gpu1", "end": "0002-01-02T00:00", "hours": 9600}, "last few years"),
     ],
 )
 def test_what_cannot_be_charted_says_why(world, nodes, signed_in, query, message):

@@ -119,6 +119,7 @@ def test_a_bad_question_is_told_why(world, job, signed_in, path):
         ({"nodes": "gpu1", "start": "2999-01-01T00:00"}, "must start before it ends"),
         ({"nodes": "gpu1", "start": "2001-01-01T00:00"}, "choose at most 40,000 hours"),
         ({"nodes": "gpu1", "end": "0001-01-01T00:00"}, "out of range"),
+        ({"nodes": "gpu1", "end": "9999-12-31T23:59-12:00"}, "out of range"),
         ({"job": job.pk, "end": "2001-01-01T00:00"}, "had not started"),
         ({"job": 10**30}, "less than or equal"),
     ]:

@@ -1,5 +1,6 @@
 """What forms share. They only read input: services check what it means."""
 
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
 from django import forms
@@ -44,7 +45,13 @@ def hosts_field(label: str = "Nodes", **options: Any) -> forms.CharField:
 
 def moment_field(**options: Any) -> forms.DateTimeField:
     widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(widget=widget, **options)
+    return forms.DateTimeField(widget=widget, validators=[_on_the_calendar], **options)
+
+
+def _on_the_calendar(moment: datetime) -> None:
+    """In these years a zone's offset can carry a time off it."""
+    if moment.year in (MINYEAR, MAXYEAR):
+        raise forms.ValidationError("That year is out of range.")
 
 
 def wall_clock_field(**options: Any) -> forms.CharField:

@@ -50,12 +50,14 @@ class Charts:
     marks: list[Mark]
 
 
-def period(start: datetime | None, end: datetime | None) -> tuple[datetime, datetime]:
+def period(
+    start: datetime | None, end: datetime | None, usual: timedelta = USUAL_PERIOD
+) -> tuple[datetime, datetime]:
     now = timezone.now()
     if any(each and not now - 10 * _LONGEST < each < now + _LONGEST for each in (start, end)):
         raise Invalid("Give times from the last few years.")
     end = min(end or now, now)
-    start = start or end - USUAL_PERIOD
+    start = start or end - usual
     if start >= end:
         raise Invalid("The period must start before it ends, and before now.")
     if end - start > _LONGEST:

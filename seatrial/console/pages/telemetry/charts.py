@@ -48,8 +48,7 @@ def _charts(request: Request, form: ChartForm) -> dict[str, object]:
     given, cluster = form.cleaned_data, request.GET.get("cluster", "")
     nodes = listed_nodes(request.actor, given["nodes"], cluster)
     hours = given["hours"] or charts.USUAL_PERIOD // timedelta(hours=1)
-    back = (given["end"] or timezone.now()) - timedelta(hours=hours)
-    start, end = charts.period(given["start"] or back, given["end"])
+    start, end = charts.period(given["start"], given["end"], timedelta(hours=hours))
     shown, rest = nodes[: charts.MAX_NODES], nodes[charts.MAX_NODES :]
     query = {"cluster": cluster, "start": start.isoformat()}
     asked = query | {"nodes": hostlist.fold(node.name for node in shown)}
