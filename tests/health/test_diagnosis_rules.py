@@ -168,3 +168,21 @@ def test_a_job_that_leaves_its_gpus_idle(used, held, idle):
         {Cause.UNUSED: Fit.FITS} if idle else {}
     )
     assert not judge(history).troubles
+
+
+def test_a_rank_that_has_stopped_is_the_straggler_that_the_others_spin_for():
+    waiting, healthy = simulate(Trouble.COMMUNICATION), simulate()
+    for history in (waiting, healthy):
+        history.nodes[1].gpu("utilisation")[:, 3] = 0
+    found = judge(waiting)
+    assert (troubles(found), found.leading.where) == ({Cause.STRAGGLER: Fit.FITS}, "n1 GPU 3")
+    assert not judge(healthy).troubles
+
+
+def test_gpus_without_samples_are_not_taken_to_be_like_the_rest():
+    history = simulate()
+    assert judge(history, fitted_gpus=16).is_all_clear
+    found = judge(history, fitted_gpus=17)
+    assert (fits(found)[Cause.STRAGGLER], found.is_all_clear) == (Fit.UNKNOWN, False)
+    assert found.summary.endswith("no trouble, but there is not enough data on 4 causes.")
+    assert judge(history, fitted_gpus=64).summary == "Not enough data."

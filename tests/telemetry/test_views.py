@@ -5,7 +5,7 @@ import pytest
 from seatrial.console.pages.telemetry import heat_map
 from seatrial.core.errors import Invalid
 from seatrial.health.telemetry import budgets, store
-from seatrial.inventory.models import Rack
+from seatrial.inventory.models import Allocation, Rack
 from tests.telemetry.conftest import NOON, sample
 
 MINUTE = timedelta(minutes=1)
@@ -116,3 +116,26 @@ def test_the_heat_map_shows_each_gpu_or_a_racks_extremes(world, nodes, signed_in
 def test_a_budget_must_be_plausible(world, nodes, power_kw):
     with pytest.raises(Invalid):
         budgets.set_budget(world.admin, Rack.objects.all(), power_kw=power_kw, inlet_c=None)
+
+
+def test_an_owner_does_not_see_the_load_of_the_team_before_or_beside_them(world, nodes, signed_in):
+    node, client = nodes[1], signed_in(world.owner)
+    first, second = node.devices.gpus().order_by("index")
+    where, handover = {"cluster": world.cluster, "asset": node}, NOON - MINUTE
+    before = {"starts_at": NOON - timedelta(days=1), "ends_at": handover}
+    Allocation.objects.create(team=world.other_team, **before, **where)
+    for team, gpu in ((world.team, first), (world.other_team, second)):
+        Allocation.objects.create(team=team, device=gpu, starts_at=handover, **where)
+    gpus = [{"power": 100}, {"power": 200}]
+    store.save([sample(node, NOON - n * MINUTE, *gpus, cpu=5) for n in range(3)])
+
+    def lines(client):
+        found = client.get("/api/v1/telemetry/", {"nodes": "gpu2"}).json()["lines"]
+        return [row[-3:] for line in found for row in line["values"].values()]
+
+    assert lines(client) == [[None, 100, 100], [None, 5, 5]]
+    assert lines(signed_in(world.viewer)) == [[100] * 3, [200] * 3, [5] * 3]
+    [rack] = client.get("/api/v1/heat-map/", {"metric": "power", "node": "gpu2"}).json()["results"]
+    assert rack["nodes"][0]["values"] == [100, None]
+    caveats = client.get("/api/v1/diagnosis/", {"nodes": "gpu2"}).json()["caveats"]
+    assert "Left out 1 GPU that another team had then." in caveats

@@ -10,8 +10,11 @@ from django.utils import timezone
 from seatrial.health.alerts import evaluation
 from seatrial.health.diagnosis import subjects
 from seatrial.health.models import Alert, Job, Minute, Silence
+from seatrial.health.telemetry import rollups, store
 from seatrial.inventory.connectors.simulated.workloads import Trouble
+from seatrial.inventory.models import Fault
 from tests.health.watching import run, sample
+from tests.telemetry.conftest import sample as reading_of
 
 
 @pytest.fixture
@@ -152,3 +155,46 @@ def test_the_period_of_a_link_stays_in_the_form(world, job, signed_in):
     start = timezone.now() - timedelta(hours=1)
     page = signed_in(world.viewer).get("/diagnosis/", {"nodes": "gpu1", "start": start.isoformat()})
     assert f'value="{timezone.localtime(start):%Y-%m-%dT%H:%M}"' in page.text
+
+
+def test_a_failure_and_a_fault_are_never_no_trouble(world, job, signed_in):
+    run(world, "gpu[1-2]")
+    sample(20)
+    xid = "NVRM: Xid (PCI:0000:19:00): 79, GPU has fallen off the bus."
+    world.alter("gpu1", xids=[(timezone.now().timestamp() - 60, xid)])
+    world.discover("gpu1")
+    Job.objects.update(state="node_fail", ended_at=timezone.now())
+    client, fault = signed_in(world.owner), Fault.objects.get()
+    found = client.get("/api/v1/diagnosis/", {"job": job.pk}).json()
+    assert found["summary"].endswith("ended when a node failed, and the nodes had 1 fault.")
+    assert found["faults"] == [fault.pk]
+    assert f"/faults/{fault.pk}/" in client.get("/diagnosis/", {"job": job.pk}).text
+
+
+def test_an_old_job_is_judged_on_the_minutes_that_are_left_or_its_own_whole_hours(world, job):
+    noon = rollups.hour_of(timezone.now()) + timedelta(hours=1)
+    job.started_at, job.ended_at = noon + timedelta(minutes=30), noon + timedelta(minutes=450)
+    job.state, busy = "completed", {"utilisation": 99, "sm_activity": 90, "throttle": 0}
+    store.save(
+        [
+            reading_of(
+                node,
+                at,
+                *[busy | {"throttle": 0 if job.started_at <= at < job.ended_at else 0x40}] * 4,
+            )
+            for node in job.nodes.all()
+            for at in (noon + timedelta(minutes=minute) for minute in range(0, 480, 5))
+        ]
+    )
+    for hours, hourly in ((23, False), (48, True)):
+        world.clock.move_to(job.ended_at + timedelta(hours=hours))
+        rollups.tidy()
+        found = subjects.of_job(world.viewer, job).diagnosis
+        assert (found.leading.title, found.troubles) == ("Compute-bound", [])
+        assert any("hourly means" in each for each in found.caveats) == hourly
+
+
+def test_a_period_before_a_job_started_is_its_wait(world, job):
+    job.submitted_at = job.started_at - timedelta(hours=5)
+    best = subjects.of_job(world.owner, job, end=job.started_at).diagnosis.leading
+    assert (best.title, "5 hours in all" in best.evidence[0]) == ("Waiting in the queue", True)

@@ -65,7 +65,11 @@ class DiagnosisSerializer(Shape):
     summary = serializers.CharField(source="diagnosis.summary")
     enough_data = serializers.BooleanField(source="diagnosis.enough_data")
     caveats = _sentences(source="diagnosis.caveats")
+    faults = serializers.SerializerMethodField(help_text="The IDs of the nodes' newest then.")
     findings = DiagnosisFinding(source="diagnosis.findings", many=True)
+
+    def get_faults(self, report: subjects.Report) -> list[int]:
+        return [fault.pk for fault in report.faults]
 
 
 class Diagnosis(Query):

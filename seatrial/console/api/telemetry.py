@@ -65,7 +65,7 @@ class Telemetry(Query):
         """Each GPU's and host's values, with the changes and faults of the period."""
         asked = self.asked(TelemetryQuery)
         nodes = listed_nodes(self.actor, asked["nodes"], asked["cluster"])
-        found = charts.of(nodes, *charts.period(asked["start"], asked["end"]))
+        found = charts.of(self.actor, nodes, *charts.period(asked["start"], asked["end"]))
         return Response(TelemetryCharts(found).data)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from seatrial.core.text import count
 from seatrial.health.diagnosis.causes import CAUSES, Cause
 
 
@@ -28,6 +29,7 @@ class JobFacts:
     """There is no name here, so that no rule can go by one."""
 
     waiting: bool = False
+    started_later: bool = False  # it waited in the period that is asked about
     stale: bool = False  # its scheduler has stopped speaking of it
     failed: bool = False
     killed_for_memory: bool = False
@@ -46,6 +48,8 @@ class Facts:
     shared: bool = False  # several jobs ran on these nodes
     usual_limits: Mapping[str, float] = field(default_factory=dict)  # watts, by GPU model
     caveats: Sequence[str] = ()
+    fitted_gpus: int = 0  # on the nodes, whether or not they have samples
+    mishaps: Sequence[str] = ()  # that no sample need show, as clauses: "the job failed"
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ class Diagnosis:
     caveats: Sequence[str]
     enough_data: bool
     idle: bool = False
+    mishaps: Sequence[str] = ()
 
     @property
     def leading(self) -> Finding | None:
@@ -93,10 +98,25 @@ class Diagnosis:
         return [each for each in self.findings if each.is_trouble]
 
     @property
+    def is_all_clear(self) -> bool:
+        return self.enough_data and not (self.troubles or self.idle or self._reservations)
+
+    @property
     def summary(self) -> str:
-        if best := self.leading:
-            doubt = "" if best.fit == Fit.FITS else ", perhaps"
-            return f"{best.title}{doubt}.{'' if self.troubles else ' No trouble was found.'}"
+        best = self.leading
+        lead = f"{best.title}{'' if best.fit == Fit.FITS else ', perhaps'}." if best else ""
+        if self.troubles:
+            return lead
         if not self.enough_data:
             return "Not enough data."
-        return "The GPUs were idle." if self.idle else "No trouble was found."
+        if not self._reservations:
+            return "The GPUs were idle." if self.idle else f"{lead} No trouble was found.".strip()
+        shown = "idle GPUs" if self.idle else "no trouble"
+        return f"{lead} The samples show {shown}, but {', and '.join(self._reservations)}.".strip()
+
+    @property
+    def _reservations(self) -> list[str]:
+        """Why finding no trouble is not the same as there being none."""
+        unjudged = sum(each.fit == Fit.UNKNOWN and bool(each.runbook) for each in self.findings)
+        lacking = [f"there is not enough data on {count(unjudged, 'cause')}"] if unjudged else []
+        return [*self.mishaps, *lacking]

@@ -1,10 +1,9 @@
 """Diagnosing a job or some nodes, from what the viewer may see of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
@@ -16,15 +15,25 @@ from seatrial.core.text import count
 from seatrial.health.diagnosis import rules
 from seatrial.health.diagnosis.findings import Diagnosis, Facts, JobFacts, Queue
 from seatrial.health.jobs import reasons
+from seatrial.health.models import Hour
 from seatrial.health.models.jobs import Job, JobQuerySet
 from seatrial.health.telemetry import reading
+from seatrial.health.telemetry.frames import History
+from seatrial.health.telemetry.sight import Sight
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.models import Asset, Device, Hold, Transport
+from seatrial.inventory.models import Asset, Device, Fault, Hold, Transport
 
 USUAL_PERIOD = timedelta(hours=2)
 # Nodes times samples. More would take longer than a page should.
 MAX_SAMPLES = 40_000
-_JOBS_LISTED = 20
+_JOBS_LISTED, _FAULTS_LISTED = 20, 20
+# Two hourly means say nothing, so an old period is longer, unless this much of it has minutes.
+_USUAL_HOURLY_PERIOD, _ENOUGH_MINUTES = timedelta(hours=24), timedelta(minutes=10)
+_ENDINGS: dict[str, str] = {
+    Job.State.FAILED: "the job failed",
+    Job.State.NODE_FAIL: "the job ended when a node failed",
+    Job.State.TIMEOUT: "the job ran out of time",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,7 @@ class Report:
     end: datetime
     job: Job | None = None
     jobs: Sequence[Job] = ()  # that ran on the nodes then
+    faults: Sequence[Fault] = ()  # the newest that the nodes had then
 
     @property
     def cluster(self) -> Cluster:
@@ -53,6 +63,12 @@ def of_job(
     actor: Actor, job: Job, start: datetime | None = None, end: datetime | None = None
 ) -> Report:
     """By default, its last two hours. The caller has checked that the viewer may see the job."""
+    if end and job.submitted_at and job.started_at and job.submitted_at < end <= job.started_at:
+        start, end = _period(0, start, end, earliest=job.submitted_at)
+        waiting = replace(_job_facts(actor, job, end), waiting=True, started_later=True)
+        return Report(
+            rules.diagnose(reading.history([], end, end), Facts(waiting)), [], start, end, job
+        )
     nodes = list(Asset.objects.visible_to(actor).filter(jobs=job)) if job.started_at else []
     last = job.until if job.ended_at or job.is_stale else timezone.now()
     start, end = _period(len(nodes), start, min(end or last, last), earliest=job.started_at)
@@ -64,12 +80,10 @@ def of_job(
     shared = _ran_on(nodes, start, end).exclude(pk=job.pk).exists()
     if shared:
         caveats.append("Other jobs ran on these nodes too. Their GPUs cannot be told from its own.")
-    facts = Facts(_job_facts(actor, job, end), shared, _usual_limits(nodes), caveats)
-    # A sample is filed under its minute, and those at the edges may be another job's.
-    first = start + timedelta(seconds=59) if start == job.started_at else start
-    final = end - timedelta(minutes=1) if end == job.ended_at else end
-    history = reading.history(nodes, min(first, final), final)
-    return Report(rules.diagnose(history, facts), nodes, start, end, job)
+    ending = [_ENDINGS[job.state]] if end == job.ended_at and job.state in _ENDINGS else []
+    facts = Facts(_job_facts(actor, job, end), shared, caveats=caveats, mishaps=ending)
+    history = _own_history(job, nodes, start, end)
+    return replace(_report(actor, nodes, start, end, history, facts), job=job)
 
 
 def of_nodes(
@@ -91,9 +105,47 @@ def of_nodes(
         caveats.append(
             f"A change or a run had {hostlist.fold(changed)}, and benchmarks count as work."
         )
-    facts = Facts(None, shared, _usual_limits(nodes), caveats)
-    diagnosis = rules.diagnose(reading.history(nodes, start, end), facts)
-    return Report(diagnosis, nodes, start, end, jobs=list(jobs.visible_to(actor)[:_JOBS_LISTED]))
+    facts = Facts(None, shared, caveats=caveats)
+    report = _report(actor, nodes, start, end, reading.history(nodes, start, end), facts)
+    return replace(report, jobs=list(jobs.visible_to(actor)[:_JOBS_LISTED]))
+
+
+def _report(
+    actor: Actor,
+    nodes: Sequence[Asset],
+    start: datetime,
+    end: datetime,
+    history: History,
+    facts: Facts,
+) -> Report:
+    """Adds the facts that come from the nodes."""
+    shown = Sight(actor, nodes, start - Hour.LENGTH).of_history(history)
+    hidden = sum(len(node.gpus) for node in history.nodes)
+    hidden -= sum(len(node.gpus) for node in shown.nodes)
+    caveats, mishaps = list(facts.caveats), list(facts.mishaps)
+    if hidden:
+        caveats.append(f"Left out {count(hidden, 'GPU')} that another team had then.")
+    faults = Fault.objects.filter(asset__in=nodes, at__lte=end, last_at__gte=start)
+    if total := faults.count():
+        mishaps.append(f"the nodes had {count(total, 'fault')}")
+    facts = replace(
+        facts,
+        usual_limits=_usual_limits(nodes),
+        fitted_gpus=sum(node.gpu_count for node in nodes) - hidden,
+        caveats=caveats,
+        mishaps=mishaps,
+    )
+    listed = list(faults.select_related("asset")[:_FAULTS_LISTED]) if total else []
+    return Report(rules.diagnose(shown, facts), nodes, start, end, faults=listed)
+
+
+def _own_history(job: Job, nodes: Sequence[Asset], start: datetime, end: datetime) -> History:
+    """A value is filed under its minute or hour, and those at the edges may be another job's."""
+    hourly = reading.is_hourly(start)
+    step = Hour.LENGTH if hourly else timedelta(minutes=1)
+    first = max(start, job.started_at + step - timedelta(seconds=1)) if job.started_at else start
+    final = min(end, job.ended_at - step) if job.ended_at else end
+    return reading.history(nodes, min(first, final), final, hourly=hourly)
 
 
 def _period(
@@ -106,13 +158,20 @@ def _period(
         raise Invalid("The period must start before it ends, and before the last sample.")
     if earliest and end < earliest:
         raise Invalid("The job had not started by then.")
-    start = start or end - min(USUAL_PERIOD, timedelta(minutes=max(allowed, 10)))
+    start = start or _usual_start(end, allowed)
     start = max(start, earliest or start)
-    hourly = start < timezone.now() - timedelta(hours=settings.SAMPLE_HOURS)
+    hourly = reading.is_hourly(start)
     if (end - start) // timedelta(minutes=60 if hourly else 1) > allowed:
         most = count(allowed, "hour" if hourly else "minute")
         raise Invalid(f"For {count(nodes, 'node')}, choose at most {most}, or fewer nodes.")
     return start, end
+
+
+def _usual_start(end: datetime, samples: int) -> datetime:
+    kept = reading.minutes_since()
+    if end - kept < _ENOUGH_MINUTES:
+        return end - min(_USUAL_HOURLY_PERIOD, timedelta(hours=samples))
+    return max(end - min(USUAL_PERIOD, timedelta(minutes=max(samples, 10))), kept)
 
 
 def _ran_on(nodes: Sequence[Asset], start: datetime, end: datetime) -> JobQuerySet:

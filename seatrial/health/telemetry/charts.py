@@ -9,9 +9,11 @@ import numpy as np
 from django.db.models import Q
 from django.utils import timezone
 
+from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.health.telemetry import metrics, reading
 from seatrial.health.telemetry.frames import Series, Values, combined, unknown
+from seatrial.health.telemetry.sight import Sight
 from seatrial.inventory.models import Asset, Event, Fault, Hold
 
 MAX_NODES, MAX_POINTS, MAX_MARKS = 32, 360, 200
@@ -65,11 +67,12 @@ def period(
     return start, end
 
 
-def of(nodes: Sequence[Asset], start: datetime, end: datetime) -> Charts:
+def of(actor: Actor, nodes: Sequence[Asset], start: datetime, end: datetime) -> Charts:
     """The caller picks nodes that the viewer may see."""
     if len(nodes) > MAX_NODES:
         raise Invalid(f"Choose at most {MAX_NODES} nodes.")
-    history = reading.history(nodes, start, end)
+    sight = Sight(actor, nodes, start - timedelta(hours=1))
+    history = sight.of_history(reading.history(nodes, start, end))
     merged = math.ceil(len(history.times) / MAX_POINTS)
     return Charts(
         times=history.times[::merged].tolist(),

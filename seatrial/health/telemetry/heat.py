@@ -7,12 +7,14 @@ from datetime import datetime
 from functools import cached_property
 
 from django.db.models import Count, QuerySet
+from django.utils import timezone
 
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.health.telemetry import metrics, reading
 from seatrial.health.telemetry.frames import Frame
 from seatrial.health.telemetry.metrics import Metric
+from seatrial.health.telemetry.sight import Sight
 from seatrial.inventory.models import Asset, Rack, Transport
 
 # The share of a power budget, and the degrees below an inlet limit, at which a rack is near it.
@@ -76,9 +78,12 @@ def by_rack(actor: Actor, nodes: QuerySet[Asset], metric: Metric) -> list[RackHe
     }
     whole = Asset.objects.nodes().filter(actor.clusters_where(Permission.READ), rack__in=racks)
     samples = reading.latest(whole | nodes)
+    sight = Sight(actor, nodes, timezone.now() - reading.CURRENT_FOR)
     for pk, name, rack, transport in nodes.values_list("pk", "name", "rack", "transport"):
         at, frame = samples.get(pk, (None, None))
-        devices, values = _values(frame, metric) if frame else ((), [])
+        devices, values = (
+            _values(sight.of_frame(pk, at, frame), metric) if at and frame else ((), [])
+        )
         node = NodeHeat(pk, name, transport == Transport.SIMULATED, at, devices, values)
         found.setdefault(rack, RackHeat(None)).nodes.append(node)
     frames: dict[int, list[Frame]] = {}

@@ -28,9 +28,20 @@ def latest(nodes: QuerySet[Asset]) -> dict[int, tuple[datetime, Frame]]:
     return {node: (at, Frame.unpack(values)) for node, at, values in rows}
 
 
-def history(nodes: Sequence[Asset], start: datetime, end: datetime) -> History:
+def minutes_since() -> datetime:
+    """Of the time before this, only hourly means are kept."""
+    return timezone.now() - timedelta(hours=settings.SAMPLE_HOURS)
+
+
+def is_hourly(start: datetime) -> bool:
+    return start < minutes_since() - timedelta(minutes=1)
+
+
+def history(
+    nodes: Sequence[Asset], start: datetime, end: datetime, *, hourly: bool = False
+) -> History:
     """Each minute, or hourly means if minutes are no longer kept from the start."""
-    hourly = start < timezone.now() - timedelta(hours=settings.SAMPLE_HOURS, minutes=1)
+    hourly = hourly or is_hourly(start)
     step = 3600 if hourly else 60
     times = np.arange(int(start.timestamp()) // step * step, int(end.timestamp()) + 1, step)
     start = datetime.fromtimestamp(int(start.timestamp()) // step * step, UTC)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from seatrial.core.text import some
+from seatrial.core.text import count, some
 from seatrial.health.diagnosis.causes import Cause
 from seatrial.health.diagnosis.findings import Diagnosis, Facts, Finding, Fit
 from seatrial.health.diagnosis.rules import bounds, imbalance, memory, throttling, waiting
@@ -24,6 +24,8 @@ _OF_WORK: dict[Cause, Callable[[Case], Finding]] = {
     Cause.BANDWIDTH: bounds.bandwidth,
     Cause.COMPUTE: bounds.compute,
 }
+# One GPU is enough for these, so they cannot be ruled out while any is unseen.
+_OF_ONE_GPU = (Cause.OUT_OF_MEMORY, Cause.HEAT, Cause.POWER, Cause.STRAGGLER)
 _USED = (
     *("sm_activity", "tensor_activity", "memory_activity", "memory_used", "memory_total"),
     *("temperature", "power", "power_limit", "throttle", "nvlink", "cpu", "iowait", "network"),
@@ -34,8 +36,7 @@ def diagnose(history: History, facts: Facts) -> Diagnosis:
     case, job = Case(history, facts), facts.job
     if job and job.waiting:
         return Diagnosis([waiting.queue(job)], facts.caveats, enough_data=True)
-    samples = (~np.isnan(case.series("utilisation"))).sum(axis=0)
-    idle = bool((samples >= MIN_SAMPLES).any() and not case.working.any())
+    idle = bool(case.sampled.any() and not case.working.any())
     found = {Cause.OUT_OF_MEMORY: memory.out_of_memory(case)}
     if case.judged.any():
         found |= {cause: rule(case) for cause, rule in _OF_WORK.items()}
@@ -46,6 +47,8 @@ def diagnose(history: History, facts: Facts) -> Diagnosis:
         few = f"No GPU has {MIN_SAMPLES} samples of its utilisation at work."
         found |= {cause: unknown(cause, few) for cause in _OF_WORK}
     seen = idle or bool(case.judged.any())
+    if case.unsampled:
+        _allow_for_unsampled(found, case.unsampled)
     if job:
         found[Cause.QUEUE] = waiting.queue(job)
         found[Cause.UNUSED] = waiting.unused(case) if seen else unknown(Cause.UNUSED, few)
@@ -54,9 +57,17 @@ def diagnose(history: History, facts: Facts) -> Diagnosis:
     return Diagnosis(
         sorted(found.values(), key=_rank),
         [*facts.caveats, *_caveats(case)],
-        enough_data=seen and not blind,
+        enough_data=seen and not blind and case.unsampled <= int(case.sampled.sum()),
         idle=idle,
+        mishaps=facts.mishaps,
     )
+
+
+def _allow_for_unsampled(found: dict[Cause, Finding], gpus: int) -> None:
+    why = f"That leaves out {count(gpus, 'GPU')} with too few samples."
+    for cause in _OF_ONE_GPU:
+        if found[cause].fit == Fit.NO:
+            found[cause] = unknown(cause, " ".join([*found[cause].against, why]))
 
 
 def _explain_waiting(found: dict[Cause, Finding]) -> None:

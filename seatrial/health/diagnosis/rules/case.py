@@ -22,10 +22,23 @@ class Case(Profile):
     facts: Facts
 
     @cached_property
-    def judged(self) -> Mask:
-        """The GPUs that worked, and were seen at it often enough."""
+    def sampled(self) -> Mask:
+        return np.asarray((~np.isnan(self.series("utilisation"))).sum(axis=0) >= MIN_SAMPLES)
+
+    @cached_property
+    def unsampled(self) -> int:
+        """How many of the nodes' GPUs were seen too seldom to say anything of."""
+        return max(self.facts.fitted_gpus, len(self.gpus)) - int(self.sampled.sum())
+
+    @cached_property
+    def in_use(self) -> Mask:
+        """The GPUs that had a process, and were seen with it often enough."""
         counted = self.occupied & ~np.isnan(self.series("utilisation"))
-        return np.asarray(self.working & (counted.sum(axis=0) >= MIN_SAMPLES))
+        return np.asarray(counted.sum(axis=0) >= MIN_SAMPLES)
+
+    @cached_property
+    def judged(self) -> Mask:
+        return self.in_use & self.working
 
     @cached_property
     def busy(self) -> Mask:

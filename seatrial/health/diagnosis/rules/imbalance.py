@@ -17,7 +17,9 @@ _SHARED = "Several jobs ran on these nodes, so the GPUs may simply have had diff
 
 
 def straggler(case: Case) -> Finding:
-    cause = Cause.STRAGGLER
+    cause, stopped = Cause.STRAGGLER, case.in_use & ~case.working
+    if 0 < stopped.sum() <= case.judged.sum() and case.most(case.spinning):
+        return _straggling(case, stopped, "has a process but runs nothing, while the others spin")
     if case.judged.sum() == 1:
         return ruled_out(cause, "Only one GPU was working.")
     if not case.most(case.busy) or case.most(case.replica):
@@ -32,6 +34,10 @@ def straggler(case: Case) -> Finding:
         how = "stands still while the others spin, as if its host were late with the work"
     else:
         return ruled_out(cause, "The GPUs all do about the same amount of work.")
+    return _straggling(case, odd, how)
+
+
+def _straggling(case: Case, odd: Mask, how: str) -> Finding:
     rest, against = case.judged & ~odd, []
     if len(set(case.node_of[odd])) > 1:
         against.append("They are on several nodes, which points at uneven shards or stages.")
@@ -44,7 +50,7 @@ def straggler(case: Case) -> Finding:
         f"On the other {rest.sum():,}: {case.figures(rest, *_WORK)}.",
     ]
     against += [] if case.profiled else [BY_POWER]
-    return Finding(cause, fit, evidence, against, case.name(odd))
+    return Finding(Cause.STRAGGLER, fit, evidence, against, case.name(odd))
 
 
 def uneven(case: Case) -> Finding:

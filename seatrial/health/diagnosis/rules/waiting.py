@@ -11,6 +11,10 @@ def queue(job: JobFacts) -> Finding:
     if not job.waiting:
         after = f", after {waited} in the queue" if waited else ""
         return ruled_out(Cause.QUEUE, f"It is no longer waiting{after}.")
+    if job.started_later:
+        evidence = [f"It was still in the queue then, and waited {waited or 'no time'} in all."]
+        against = ["The scheduler's reason is not kept once a job has started."]
+        return Finding(Cause.QUEUE, Fit.FITS, evidence, against)
     evidence = [f"It has not started{f' after {waited}' if waited else ''}."]
     against = ["A reason is the scheduler's last obstacle. Another may lie behind it."]
     if job.reason:
