@@ -4,8 +4,8 @@ import pytest
 
 from seatrial.console.pages.telemetry import heat_map
 from seatrial.core.errors import Invalid
-from seatrial.health.telemetry import budgets, store
-from seatrial.inventory.models import Allocation, Rack
+from seatrial.health.telemetry import budgets, charts, store
+from seatrial.inventory.models import Allocation, Asset, Rack
 from tests.telemetry.conftest import NOON, sample
 
 MINUTE = timedelta(minutes=1)
@@ -17,7 +17,10 @@ def nodes(world):
     return world.fleet("gpu1", rack="r1", team=world.team) + world.fleet("gpu2", rack="r1")
 
 
-def test_charts_have_a_line_for_each_gpu_with_changes_and_faults_marked(world, nodes, signed_in):
+def test_charts_have_a_line_for_each_gpu_with_changes_and_faults_marked(
+    world, nodes, signed_in, monkeypatch
+):
+    monkeypatch.setattr(charts, "MAX_MARKS", 1)
     store.save([sample(nodes[0], NOON, {"power": 650}, {"power": 80}, iowait=7)])
     change = world.approved("gpu1")
     assert world.work(change) == "completed"
@@ -41,14 +44,17 @@ def test_charts_have_a_line_for_each_gpu_with_changes_and_faults_marked(world, n
     }
 
 
-def test_a_long_period_is_thinned_and_keeps_every_throttle_reason(world, nodes, signed_in):
-    readings = [{"power": 100, "throttle": 4}, {"power": 300, "throttle": 0x40}]
+def test_a_long_period_is_thinned_and_keeps_every_reason_and_error(world, nodes, signed_in):
+    readings = [
+        {"power": 100, "throttle": 4, "ecc_uncorrected": 1},
+        {"power": 300, "throttle": 0x40, "ecc_uncorrected": 0},
+    ]
     start = NOON - timedelta(hours=20)
     store.save([sample(nodes[0], start + n * MINUTE, each) for n, each in enumerate(readings)])
     query = {"nodes": "gpu1", "start": start}
     found = signed_in(world.viewer).get("/api/v1/telemetry/", query).json()
     assert (found["step_s"], len(found["times"])) == (240, 301)
-    assert [row[0] for row in found["lines"][0]["values"].values()] == [200, 0x44]
+    assert [row[0] for row in found["lines"][0]["values"].values()] == [200, 0x44, 1]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +116,17 @@ def test_the_heat_map_shows_each_gpu_or_a_racks_extremes(world, nodes, signed_in
     assert all(words in shown() for words in ("GPU 0: 88 °C", "GPU 1: not reported", "Simulated"))
     monkeypatch.setattr(heat_map, "MAX_NODES_IN_DETAIL", 1)
     assert all(words in shown() for words in ("Lowest 40", "Mean 64", "Highest 88"))
+    assert "2 GPUs not reported" in shown()
+
+
+def test_a_large_fleet_without_racks_has_tiles_that_lead_to_its_gpus(
+    world, nodes, signed_in, monkeypatch
+):
+    Asset.objects.update(rack=None)
+    monkeypatch.setattr(heat_map, "MAX_NODES_IN_DETAIL", 1)
+    monkeypatch.setattr(heat_map, "NODES_IN_A_TILE", 1)
+    page = signed_in(world.viewer).get("/heat-map/").text
+    assert all(f'href="?q={name}"' in page for name in ("gpu1", "gpu2"))
 
 
 @pytest.mark.parametrize("power_kw", [-1, float("nan"), 1e9])

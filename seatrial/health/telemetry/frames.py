@@ -79,8 +79,10 @@ def stack(frames: Sequence[Frame]) -> tuple[tuple[int, ...], Values, Values]:
 
 
 def combined(gpus: Values, hosts: Values) -> tuple[Values, Values]:
-    """The means along the first axis. Throttle bits have none, so every reason seen is kept."""
+    """The means along the first axis, but every throttle reason and the highest error counts."""
     of_gpus, of_hosts = _mean(gpus), _mean(hosts)
+    counters = [GPU_COLUMN["ecc_corrected"], GPU_COLUMN["ecc_uncorrected"]]
+    of_gpus[..., counters] = np.fmax.reduce(gpus[..., counters])
     column = GPU_COLUMN["throttle"]
     bits = np.bitwise_or.reduce(np.nan_to_num(gpus[..., column]).astype(np.int64))
     of_gpus[..., column] = np.where(np.isnan(of_gpus[..., column]), np.nan, bits)

@@ -26,6 +26,7 @@ class NodeHeat:
     id: int
     name: str
     simulated: bool
+    gpu_count: int
     sampled_at: datetime | None
     devices: tuple[int, ...]  # empty for a metric of the host
     values: list[float]  # NaN where unknown
@@ -79,12 +80,13 @@ def by_rack(actor: Actor, nodes: QuerySet[Asset], metric: Metric) -> list[RackHe
     whole = Asset.objects.nodes().filter(actor.clusters_where(Permission.READ), rack__in=racks)
     samples = reading.latest(whole | nodes)
     sight = Sight(actor, nodes, timezone.now() - reading.CURRENT_FOR)
-    for pk, name, rack, transport in nodes.values_list("pk", "name", "rack", "transport"):
+    rows = nodes.values_list("pk", "name", "rack", "transport", "gpu_count")
+    for pk, name, rack, transport, gpus in rows:
         at, frame = samples.get(pk, (None, None))
         devices, values = (
             _values(sight.of_frame(pk, at, frame), metric) if at and frame else ((), [])
         )
-        node = NodeHeat(pk, name, transport == Transport.SIMULATED, at, devices, values)
+        node = NodeHeat(pk, name, transport == Transport.SIMULATED, gpus, at, devices, values)
         found.setdefault(rack, RackHeat(None)).nodes.append(node)
     frames: dict[int, list[Frame]] = {}
     for pk, rack in whole.values_list("pk", "rack"):

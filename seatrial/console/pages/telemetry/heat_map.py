@@ -1,6 +1,7 @@
 """The fleet's heat map, and racks' budgets."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -15,13 +16,17 @@ from seatrial.console.pages.base import Request, errors_on, form_page, page, pos
 from seatrial.console.pages.fleet.choosing import node_menus
 from seatrial.core.errors import Invalid
 from seatrial.core.permissions import Permission
+from seatrial.core.text import count
 from seatrial.health.telemetry import budgets, heat, metrics
 from seatrial.health.telemetry.heat import NodeHeat, RackHeat
 from seatrial.health.telemetry.metrics import Metric
+from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Device, Rack
 
 # With more, a rack is one tile, which leads to its GPUs.
 MAX_NODES_IN_DETAIL = 256
+# Of those in no rack. A tile's link is a host list, and a search takes one of this length.
+NODES_IN_A_TILE, _LONGEST_SEARCH = 32, 200
 _SHADES = 8
 
 
@@ -87,6 +92,8 @@ def heat_map(request: Request) -> HttpResponse:
         gpus = Device.objects.gpus().fitted().filter(asset__in=nodes).order_by("index", "slot")
         for node, pk, label in gpus.values_list("asset_id", "pk", "label"):
             labels.setdefault(node, {})[pk] = label
+    else:
+        racks = [tile for rack in racks for tile in _tiles(rack)]
     context = {
         "metric": scale.metric,
         "metrics": metrics.ALL.values(),
@@ -102,6 +109,8 @@ def heat_map(request: Request) -> HttpResponse:
                 if in_detail
                 else [],
                 "summary": [] if in_detail else _summary(rack, scale),
+                "unreported": "" if in_detail else _unreported(rack, scale.metric),
+                "hosts": "" if in_detail or rack.rack else _hosts(rack.nodes),
             }
             for rack in racks
         ],
@@ -115,6 +124,31 @@ def _row(node: NodeHeat, labels: dict[int, str], scale: Scale) -> list[Cell]:
         return [scale.cell(node.values[0] if node.values else math.nan, node.name)]
     values = dict(zip(node.devices, node.values, strict=True))
     return [scale.cell(values.get(pk, math.nan), label) for pk, label in labels.items()]
+
+
+def _tiles(rack: RackHeat) -> Iterator[RackHeat]:
+    """Nodes in no rack are split up, or a site that records no racks would have one tile."""
+    if rack.rack:
+        yield rack
+        return
+    rest = rack.nodes
+    while rest:
+        nodes = rest[:NODES_IN_A_TILE]
+        while len(nodes) > 1 and len(_hosts(nodes)) > _LONGEST_SEARCH:
+            nodes = nodes[: len(nodes) // 2]
+        yield RackHeat(None, nodes)
+        rest = rest[len(nodes) :]
+
+
+def _hosts(nodes: list[NodeHeat]) -> str:
+    return hostlist.fold({node.name for node in nodes})
+
+
+def _unreported(rack: RackHeat, metric: Metric) -> str:
+    """A tile has no empty cell to show them by."""
+    of_hosts = metric.key in metrics.HOST
+    missing = sum(1 if of_hosts else node.gpu_count for node in rack.nodes) - len(rack.known)
+    return count(missing, "node" if of_hosts else "GPU") if missing > 0 else ""
 
 
 def _summary(rack: RackHeat, scale: Scale) -> list[tuple[str, Cell]]:
