@@ -220,3 +220,13 @@ def test_the_worker_evaluates_once_a_period_and_rewrites_no_unchanged_alert(worl
     assert Watch.objects.get().evaluated_at > first
     writes = [each["sql"] for each in queries if each["sql"].startswith(("UPDATE", "INSERT"))]
     assert all("health_watch" in sql for sql in writes)
+
+
+def test_an_alert_that_one_node_keeps_open_does_not_swallow_a_wider_outage(world):
+    nodes = world.fleet("n[1-4]", rack="a")
+    begin(world)
+    for names, notices in ((nodes[:1], 1), (nodes[1:], 2)):
+        for node in names:
+            world.alter(node.name, reachable=False)
+        watch(world, 24)
+        assert (Alert.objects.count(), len(sent())) == (1, notices)

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from seatrial.health.alerts import evaluation
+from seatrial.health.alerts import evaluation, grouping
 from seatrial.health.diagnosis import subjects
 from seatrial.health.models import Alert, Job, Minute, Silence
 from seatrial.health.telemetry import rollups, store
@@ -198,3 +198,11 @@ def test_a_period_before_a_job_started_is_its_wait(world, job):
     job.submitted_at = job.started_at - timedelta(hours=5)
     best = subjects.of_job(world.owner, job, end=job.started_at).diagnosis.leading
     assert (best.title, "5 hours in all" in best.evidence[0]) == ("Waiting in the queue", True)
+
+
+def test_an_alert_that_has_ended_leads_to_its_job_as_it_was_then(world, job, signed_in):
+    now = timezone.now()
+    grouping.add(world.cluster, "underworked", {job.nodes.first().pk: grouping.Raised([], "")}, now)
+    Alert.objects.update(resolved_at=now)
+    link = links(signed_in(world.viewer).get(f"/alerts/{Alert.objects.get().pk}/"))["Diagnose"]
+    assert re.fullmatch(rf"/diagnosis/\?job={job.pk}&start=.+&end=.+", link)

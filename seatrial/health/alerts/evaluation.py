@@ -80,14 +80,15 @@ def evaluate(cluster: Cluster) -> None:
             AlertNode.objects.open().filter(alert__cluster=cluster).select_related("alert")
         ):
             members[member.alert.rule].append(member)
+        grown = []
         for rule, outcome in outcomes.items():
             quiet = held if rule == AlertRule.SILENT else changing
             _follow(members[rule], outcome, quiet, fitted, now)
             listed = quiet | {member.asset_id for member in members[rule]}
             new = {node: each for node, each in outcome.raised.items() if node not in listed}
-            grouping.add(cluster, rule, new, now)
+            grown += grouping.add(cluster, rule, new, now)
         _resolve(cluster, now)
-        notifying.tell_of_new(cluster)
+        notifying.tell_of_new(cluster, grown, now)
         watch.evaluated_at, watch.reporting = now, len(fleet.reporting)
         watch.save(update_fields=["evaluated_at", "reporting"])
         if expected != set(watch.expected):

@@ -25,10 +25,10 @@ class _Group(NamedTuple):
     job: int | None = None
 
 
-def add(cluster: Cluster, rule: AlertRule, raised: dict[int, Raised], now: datetime) -> None:
-    """The caller holds the cluster's `Watch`."""
+def add(cluster: Cluster, rule: AlertRule, raised: dict[int, Raised], now: datetime) -> list[int]:
+    """Returns the open alerts that more than doubled. The caller holds the cluster's `Watch`."""
     if not raised:
-        return
+        return []
     alerts = Alert.objects.open().filter(cluster=cluster, rule=rule)
     existing = {(alert.simulated, alert.group): alert for alert in alerts}
     groups = _groups(cluster, rule, raised)
@@ -37,6 +37,11 @@ def add(cluster: Cluster, rule: AlertRule, raised: dict[int, Raised], now: datet
         if len(new) >= WIDESPREAD:
             everywhere = _Group(simulated, "cluster", "across the cluster")
             groups[everywhere] = [node for each in new for node in groups.pop(each)]
+    grown = [
+        known.pk
+        for group, nodes in groups.items()
+        if (known := existing.get(group[:2])) and len(nodes) > known.members.open().count()
+    ]
     members: list[AlertNode] = []
     for group, nodes in groups.items():
         alert = existing.get(group[:2]) or Alert.objects.create(
@@ -60,6 +65,7 @@ def add(cluster: Cluster, rule: AlertRule, raised: dict[int, Raised], now: datet
         unique_fields=["alert", "asset"],
         update_fields=["gpus", "detail", "found", "since", "resolved_at"],
     )
+    return grown
 
 
 def _groups(cluster: Cluster, rule: AlertRule, nodes: dict[int, Raised]) -> dict[_Group, list[int]]:

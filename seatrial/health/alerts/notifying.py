@@ -1,4 +1,8 @@
-"""An alert is sent to the staff once, when it first sounds, and once more when it ends."""
+"""An alert is sent to the staff when it first sounds, if it spreads fast, and when it ends."""
+
+from datetime import datetime
+
+from django.db.models import Q
 
 from seatrial.changes.models import Notice
 from seatrial.changes.notices import composing
@@ -10,9 +14,10 @@ from seatrial.inventory.formats import hostlist
 _DETAILS = 5
 
 
-def tell_of_new(cluster: Cluster) -> None:
-    """Also of one whose silence has run out."""
-    untold = AlertNode.objects.filter(alert__cluster=cluster, alert__notified=False)
+def tell_of_new(cluster: Cluster, grown: list[int], now: datetime) -> None:
+    """Also of one whose silence has run out, and of the nodes that just joined a `grown` one."""
+    news = Q(alert__notified=False) | Q(alert__in=grown, since=now)
+    untold = AlertNode.objects.filter(news, alert__cluster=cluster)
     firing = untold.sounding().exclude(found=AlertState.CLEARING)
     for alert in Alert.objects.filter(pk__in=firing.values("alert")):
         members = list(firing.filter(alert=alert).values_list("asset__name", "detail"))

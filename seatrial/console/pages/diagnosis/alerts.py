@@ -51,7 +51,7 @@ def alert_detail(request: Request, pk: int) -> HttpResponse:
     where = {"cluster": alert.cluster.name, "nodes": hostlist.fold(names)}
     end = alert.resolved_at or timezone.now()
     period = {"start": max(alert.opened_at, end - 5 * _LEAD_UP) - _LEAD_UP, "end": end}
-    during = where | {name: at.isoformat(timespec="seconds") for name, at in period.items()}
+    during = {name: at.isoformat(timespec="seconds") for name, at in period.items()}
     shown = list(members.by_urgency().select_related("asset")[:NODES_SHOWN])
     runbook = _RUNBOOKS.get(alert.rule, "")
     incident = {
@@ -62,16 +62,18 @@ def alert_detail(request: Request, pk: int) -> HttpResponse:
         "origin_kind": "alert",
         "origin_id": alert.pk,
     }
+    job = Job.objects.visible_to(actor).filter(pk=alert.job_id or 0).first()
+    subject: dict[str, object] = {"job": job.pk} if job else {**where}
     context = {
         "alert": alert,
         "state": AlertState(alert.state),  # type: ignore[attr-defined]
         "members": [(each, AlertState(each.state)) for each in shown],  # type: ignore[attr-defined]
         "more": members.count() - len(shown),
-        "job": Job.objects.visible_to(actor).filter(pk=alert.job_id or 0).first(),
+        "job": job,
         "silences": Silence.objects.visible_to(actor).active().covering(alert),
         "runbook": runbook,
-        "charts_query": urlencode(during),
-        "diagnosis_query": urlencode(during if alert.resolved_at else where),
+        "charts_query": urlencode(where | during),
+        "diagnosis_query": urlencode({**subject, **during} if alert.resolved_at else subject),
         "silence_query": urlencode(where | {"rule": alert.rule}),
         "incident_query": urlencode(where | incident),
     }
