@@ -2,6 +2,8 @@ import os
 from datetime import timedelta
 
 import pytest
+from django.db.models import Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from seatrial.core.errors import Invalid
@@ -155,6 +157,8 @@ def test_a_real_prometheus_feeds_the_charts(
             source = poll(add("prometheus", url=server.url, selector='{hall="a"}'))
             assert (source.error, source.summary) == ("", "Sampled 2 of 4 GPUs on 1 node")
             assert source.notes == ["Left out 1 GPU that no node here is known to have."]
+            local.devices.gpus().update(uid=Concat("uid", Value("x")))
+            assert "None of the GPUs" in poll(source).problems[0]
     assert "cannot be reached" in poll(source).error
     query = {"nodes": f"{here},gpu2", "start": timezone.now() - timedelta(minutes=5)}
     lines = signed_in(world.viewer).get("/api/v1/telemetry/", query).json()["lines"]

@@ -99,6 +99,8 @@ class PrometheusSettings(Sampling):
             if own or host:
                 samples.append(Sample(pk, poll.at, store.frame_of(own, host)))
         found = keep(poll, samples, fitted)
+        if fitted and not any(sample.frame.devices for sample in samples):
+            found.problems.append("None of the GPUs that it has series of is in this cluster.")
         if gpus:
             found.notes.append(
                 f"Left out {count(len(gpus), 'GPU')} that no node here is known to have."
