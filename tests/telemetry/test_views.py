@@ -117,6 +117,9 @@ def test_the_heat_map_shows_each_gpu_or_a_racks_extremes(world, nodes, signed_in
     monkeypatch.setattr(heat_map, "MAX_NODES_IN_DETAIL", 1)
     assert all(words in shown() for words in ("Lowest 40", "Mean 64", "Highest 88"))
     assert "2 GPUs not reported" in shown()
+    store.save([sample(nodes[0], NOON, {"throttle": 0}, {"throttle": 0x80})])
+    page = signed_in(world.viewer).get("/heat-map/?metric=throttle").text
+    assert "Worst: power brake</span>" in page
 
 
 def test_a_large_fleet_without_racks_has_tiles_that_lead_to_its_gpus(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -156,7 +156,7 @@ def _summary(rack: RackHeat, scale: Scale) -> list[tuple[str, Cell]]:
     known = rack.known or [math.nan]
     if scale.metric.key == "throttle":
         worst = max((scale.cell(value, "Worst") for value in set(known)), key=lambda c: c.shade)
-        return [("Worst", worst)]
+        return [("", replace(worst, text=worst.title))]
     picks = {"Lowest": min(known), "Mean": fmean(known), "Highest": max(known)}
     return [(name, scale.cell(value, name)) for name, value in picks.items()]
 
