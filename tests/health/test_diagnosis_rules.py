@@ -186,3 +186,9 @@ def test_gpus_without_samples_are_not_taken_to_be_like_the_rest():
     assert (fits(found)[Cause.STRAGGLER], found.is_all_clear) == (Fit.UNKNOWN, False)
     assert found.summary.endswith("no trouble, but there is not enough data on 4 causes.")
     assert judge(history, fitted_gpus=64).summary == "Not enough data."
+
+
+def test_a_gpu_that_stops_reporting_is_no_all_clear():
+    history = simulate()
+    history.nodes[0].gpu_values[-20:, 2] = np.nan
+    assert judge(history).summary.endswith("no trouble, but n0 GPU 2 stopped reporting.")

@@ -26,6 +26,7 @@ _OF_WORK: dict[Cause, Callable[[Case], Finding]] = {
 }
 # One GPU is enough for these, so they cannot be ruled out while any is unseen.
 _OF_ONE_GPU = (Cause.OUT_OF_MEMORY, Cause.HEAT, Cause.POWER, Cause.STRAGGLER)
+_SILENT_MINUTES = 15
 _USED = (
     *("sm_activity", "tensor_activity", "memory_activity", "memory_used", "memory_total"),
     *("temperature", "power", "power_limit", "throttle", "nvlink", "cpu", "iowait", "network"),
@@ -59,7 +60,7 @@ def diagnose(history: History, facts: Facts) -> Diagnosis:
         [*facts.caveats, *_caveats(case)],
         enough_data=seen and not blind and case.unsampled <= int(case.sampled.sum()),
         idle=idle,
-        mishaps=facts.mishaps,
+        mishaps=[*facts.mishaps, *_silence(case)],
     )
 
 
@@ -68,6 +69,13 @@ def _allow_for_unsampled(found: dict[Cause, Finding], gpus: int) -> None:
     for cause in _OF_ONE_GPU:
         if found[cause].fit == Fit.NO:
             found[cause] = unknown(cause, " ".join([*found[cause].against, why]))
+
+
+def _silence(case: Case) -> Iterator[str]:
+    """Samples that stop speak only for the time before whatever stopped them."""
+    silent = case.sampled & ~case.seen[-_SILENT_MINUTES:].any(axis=0)
+    if silent.any() and not case.history.hourly:
+        yield f"{case.name(silent)} stopped reporting"
 
 
 def _explain_waiting(found: dict[Cause, Finding]) -> None:
