@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from seatrial.core import audit, clusters
@@ -15,6 +15,8 @@ from seatrial.core.models import Cluster, Team
 from seatrial.core.permissions import Permission
 from seatrial.inventory import nodes
 from seatrial.inventory.models import Allocation, Asset, Device, Pool
+
+MIG_NAMING = "A MIG instance goes by its GPU's UUID and its two instance IDs, as in GPU-…/1/0."
 
 
 def teams_by_node(
@@ -30,6 +32,12 @@ def teams_by_node(
         node.pk: sorted(by_place[node.pk, None] | by_place[None, node.pool_id], key=str)
         for node in wanted
     }
+
+
+def free_nodes(cluster: Cluster, start: datetime, end: datetime | None) -> QuerySet[Asset]:
+    """Those with GPUs of which no team has any part during a period."""
+    taken = Allocation.objects.during(start, end).filter(cluster=cluster, asset__isnull=False)
+    return cluster.assets.nodes().filter(gpu_count__gt=0).exclude(pk__in=taken.values("asset"))
 
 
 @transaction.atomic
@@ -147,7 +155,7 @@ def _in_the_way(rival: Allocation) -> str:
 def _device(cluster: Cluster, uid: str) -> Device:
     devices = Device.objects.fitted().filter(asset__cluster=cluster).exclude(kind=Device.Kind.NIC)
     if (device := devices.filter(uid=uid.strip()).first()) is None:
-        raise Invalid(f"{cluster} has no GPU or MIG instance “{uid}”.")
+        raise Invalid(f"{cluster} has no GPU or MIG instance “{uid}”. {MIG_NAMING}")
     return device
 
 

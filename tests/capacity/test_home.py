@@ -89,10 +89,13 @@ def test_the_owners_first_page_explains_the_queue_in_a_fixed_number_of_queries(w
 
 def test_asking_and_granting_through_the_pages(world, signed_in):
     world.fleet("gpu1")
+    world.fleet("gpu2", gpus=1, team=world.other_team)
     wish = {"kind": "dedicated", "gpus": 2, "reason": "<b>Evals</b>"}
     page = signed_in(world.owner).post(f"/capacity/teams/{world.team.pk}/ask/", wish).url
     operator = signed_in(world.operator)
+    assert "dates asked for: gpu1." in operator.get(f"{page}grant/").text
     assert "Give either nodes" in operator.post(f"{page}grant/", {"answer": "Yes"}).text
     shown = operator.post(f"{page}grant/", {"hosts": "gpu1"}, follow=True).text
     assert ("Granted" in shown, "<b>" in shown) == (True, False)
     assert world.team.allocations.get().asset.name == "gpu1"
+    assert "Simulated" in operator.get("/capacity/").text.partition("</h1>")[0]

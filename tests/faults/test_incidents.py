@@ -98,13 +98,14 @@ def test_a_change_saves_the_log_before_its_reboot_erases_it(bench, world):
 
 @pytest.mark.slow
 def test_a_change_does_not_go_ahead_if_saving_breaks(bench, world, monkeypatch):
-    opened(world)
+    incident = opened(world)
     change = world.approved("gpu1")
     monkeypatch.setattr(contents, "telemetry", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         world.work(change)
     assert world.machine("gpu1").driver_installed == world.machine("gpu1").driver
     assert change.targets.get().unit.phase == "applying"
+    assert services.save_evidence(world.operator, incident).occasion == "On request"
 
 
 def test_samples_are_saved_once_before_they_expire_even_after_an_outage(bench, world):

@@ -104,19 +104,26 @@ def test_the_shipped_runbooks_are_whole_and_link_only_to_each_other():
         assert set(re.findall(r'href="\.\./(.*?)/"', runbook.html)) <= set(shelf.runbooks)
 
 
+def test_a_link_to_a_new_incident_gives_its_time_unless_there_is_no_such_time(world, signed_in):
+    client = signed_in(world.operator)
+    for given, shown in (("2026-03-02T10:00+01:00", 1), ("9999-12-31T23:59-12:00", 0)):
+        form = client.get("/incidents/new/", {"began_at": given}).text
+        assert form.count('value="2026-03-02T09:00"') == shown
+
+
 def test_a_site_adds_and_replaces_runbooks_and_their_markup_stays_text(world, signed_in, data_dir):
     client, folder = signed_in(world.viewer), data_dir / "runbooks"
     folder.mkdir()
     risky = "<script>1</script> [a](javascript:1) ![b](/b.png)\n\n| c |\n|--:|\n| d |"
     (folder / "stuck-queue.md").write_text(f"# Our queue\r\n\r\n{risky}", encoding="utf-16")
-    (folder / "leak.md").write_text("Shut the valve.")
+    (folder / "leak.md").write_text("##\xa0First\nShut the valve.", encoding="utf-8")
     (folder / "out-of-memory.md").write_text("")
     (folder / "two words.md").write_text("# Two")
 
     ours = client.read("runbooks/stuck-queue/")
     assert (ours["title"], ours["shipped"]) == ("Our queue", False)
     assert not re.search(r"<script|href=.javascript|<img|style=", ours["html"])
-    assert "Shut the valve." in client.get("/runbooks/leak/").text
+    assert "<h2>First</h2>\n<p>Shut the valve." in client.get("/runbooks/leak/").text
     assert client.read("runbooks/out-of-memory/")["shipped"]
     listed = client.get("/runbooks/").text
     assert "out-of-memory.md cannot be read" in listed

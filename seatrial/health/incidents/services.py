@@ -114,7 +114,7 @@ def weigh(actor: Actor, incident: Incident, hypothesis: int, standing: str, reas
 @transaction.atomic
 def save_evidence(actor: Actor, incident: Incident) -> Bundle:
     _take(actor, incident)
-    if incident.bundles.filter(saved_at=None).exists():
+    if any(bundle.is_queued for bundle in incident.bundles.filter(saved_at=None)):
         raise Conflict("A bundle is being saved now. Ask again when it is done.")
     _record(actor, "incident.bundle", incident, "Asked for an evidence bundle")
     return bundles.request(incident, "On request", by=actor.name)

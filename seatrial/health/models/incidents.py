@@ -134,6 +134,11 @@ class Bundle(Leased):
     def __str__(self) -> str:
         return f"{self.incident}-evidence-{self.pk}"
 
+    @property
+    def is_queued(self) -> bool:
+        """A worker will finish it. One that a change began is left so if the change gives up."""
+        return not (self.saved_at or self.key)
+
 
 class BundleFile(models.Model):
     """In the database, so that any worker can write it and every backup has it."""

@@ -67,7 +67,9 @@ def _read(path: Path) -> Runbook:
     if not re.fullmatch(SLUG, path.stem):
         raise Invalid("Name it with up to 63 letters, digits, hyphens and underscores.")
     with path.open("rb") as file:
-        text = decode(file.read(MAX_BYTES + 1), max_bytes=MAX_BYTES).strip()
+        text = decode(file.read(MAX_BYTES + 1), max_bytes=MAX_BYTES)
+    # Text pasted from a wiki has no-break spaces, after which `##` makes no heading.
+    text = text.replace("\xa0", " ").strip()
     title = path.stem.replace("-", " ").capitalize()
     if heading := re.match(r"# +(\S.*)\n*", text):
         title, text = heading[1].strip(), text[heading.end() :]

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from seatrial.console.filters.capacity import CapacityRequestFilter
 from seatrial.console.pages import columns
@@ -129,7 +130,9 @@ def grant(request: Request, pk: int) -> HttpResponse:
         with errors_on(form):
             requests.grant(request.actor, asked, **form.cleaned_data)
             return redirect("capacity-request", asked.pk)
-    lede = f"Choose what the team gets. Times are in {settings.TIME_ZONE}."
+    free = allocations.free_nodes(asked.cluster, later or timezone.now(), asked.ends_at)
+    names = Truncator(ui.folded(free.only("name"))).chars(300) or "none"
+    lede = f"Unallocated on the dates asked for: {names}. Times are in {settings.TIME_ZONE}."
     return show_form(request, form, f"Grant {asked}", "Allocate", lede=lede)
 
 

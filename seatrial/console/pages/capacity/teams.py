@@ -16,7 +16,7 @@ from seatrial.health.jobs import accounts, sources
 from seatrial.health.models import Account, CapacityRequest, Job
 from seatrial.health.teams import requests
 from seatrial.health.usage.report import clusters_of
-from seatrial.inventory.models import Allocation
+from seatrial.inventory.models import Allocation, Transport
 
 
 @page
@@ -33,11 +33,16 @@ def overview(request: Request) -> HttpResponse:
         "waiting": dict(jobs.waiting().values_list("team").annotate(all=Count("pk"))),
     }
     teams = people.teams_visible_to(actor).select_related("service_level")
+    clusters = clusters_of(actor, None) or [
+        cluster for team in teams for cluster in clusters_of(actor, team)
+    ]
+    simulated = current.filter(asset__transport=Transport.SIMULATED)
     context = {
         "teams": [
             (team, {name: by.get(team.pk, 0) for name, by in figures.items()}) for team in teams
         ],
-        "knows_jobs": bool(figures["in_use"]) or sources.are_current(clusters_of(actor, None)),
+        "knows_jobs": bool(figures["in_use"]) or sources.are_current(clusters),
+        "simulated": simulated.exists() or jobs.current().filter(simulated=True).exists(),
         "requests": CapacityRequest.objects.visible_to(actor).open().select_related("team"),
         "unassigned": Account.objects.visible_to(actor).filter(team=None).count(),
     }

@@ -8,7 +8,7 @@ from django import forms
 from django.db.models import Sum
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils.dateparse import parse_datetime
+from django.utils import timezone
 from django.utils.html import format_html
 
 from seatrial.console import downloads
@@ -81,8 +81,8 @@ class IncidentForm(ClusterForm):
 @form_page
 def new(request: Request) -> HttpResponse:
     initial: dict[str, Any] = request.GET.dict()
-    with suppress(ValueError):
-        initial["began_at"] = parse_datetime(initial.pop("began_at", ""))
+    with suppress(forms.ValidationError, OverflowError):
+        initial["began_at"] = timezone.localtime(moment_field().clean(initial.pop("began_at", "")))
     form = IncidentForm(request.actor, posted(request), initial=initial)
     symptoms = {slug: each.title for slug, each in runbooks.shelf().runbooks.items()}
     if given := request.POST.get("symptom", initial.get("symptom")):
@@ -129,6 +129,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "earlier": gathering.earlier(incident)[:SHOWN],
         "bundles": bundles,
         "saving": any(not bundle.saved_at for bundle in bundles),
+        "queued": any(bundle.is_queued for bundle in bundles),
         "runs": [] if incident.closed_at else proof.candidates(incident),
     }
     return render(request, "faults/incident.html", context)

@@ -58,7 +58,11 @@ def allocation_list(request: Request) -> HttpResponse:
 
 class TermsForm(forms.Form):
     hosts = hosts_field("Whole nodes", required=False)
-    device_uid = forms.CharField(label="Or one GPU or MIG instance, by UUID", required=False)
+    device_uid = forms.CharField(
+        label="Or one GPU or MIG instance, by UUID",
+        required=False,
+        help_text=allocations.MIG_NAMING,
+    )
     shared = forms.BooleanField(
         required=False, help_text="Other teams may be given a share of the same nodes or GPU."
     )
