@@ -64,6 +64,12 @@ def test_no_page_of_the_side_bar_breaks_the_policy_and_inline_code_would(console
     for path in tab.locator(".side a").evaluate_all("all => all.map(each => each.pathname)"):
         assert tab.goto(path).ok, path
 
+    tab.set_viewport_size({"width": 1280, "height": 640})
+    tab.goto("/tokens/")
+    expect(tab.locator('.side [aria-current="page"]')).to_be_in_viewport(ratio=0.9)
+    tab.goto("/")
+    expect(tab.get_by_role("button", name="Sign out")).to_be_in_viewport()
+
     # In a tab of its own, since the fixture fails the test on any violation in the first.
     other = tab.context.browser.new_page()
     other.goto(f"{console.url}/sign-in/")

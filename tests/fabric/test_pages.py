@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -120,6 +122,27 @@ def test_the_plan_is_set_through_the_api(site, client):
 
     client.post("/api/v1/planned-links/adopt/")
     assert PlannedLink.objects.filter(status="as_planned").count() == 10
+
+
+def test_a_planned_cable_leads_to_the_links_of_its_ends(site, visit):
+    site.fat_tree().read()
+    operator = site.world.operator
+    plan.replace(operator, site.world.cluster, [plan.Cable("gpu1", "mlx5_0", "leaf0", "1")])
+
+    page = visit(operator, "/fabric/plan/").text
+
+    assert all(f'href="/fabric/links/?q={name}"' in page for name in ("gpu1", "leaf0"))
+
+
+def test_the_dashboard_counts_no_switch_among_the_nodes_that_run_a_version(world, visit):
+    for kind, component in (("node", "driver"), ("switch", "switch_firmware")):
+        running = json.dumps([[component, f"{kind}-1.0"]])
+        Asset.objects.create(cluster=world.cluster, name=kind, kind=kind, running_versions=running)
+
+    page = visit(world.viewer, "/").text
+
+    assert "node-1.0" in page
+    assert "switch-1.0" not in page
 
 
 def test_the_demo_has_its_planted_faults_and_no_others(site):

@@ -21,6 +21,9 @@ from seatrial.inventory.models import Asset, Event, Hold
 
 register = template.Library()
 
+# Seconds by which another machine's clock may be ahead, with what it stamped still in the past.
+CLOCK_SKEW = 5
+
 # Any state that is not here is neutral, so that nothing unknown looks good.
 _TONES = {
     "good": """active approved as_planned completed confirmed current delivered good in_service
@@ -117,7 +120,7 @@ def ago(moment: datetime | None) -> str:
         return "never"
     now = timezone.now()
     if abs((now - moment).total_seconds()) < 60:
-        words = "just now"
+        words = "just now" if (moment - now).total_seconds() < CLOCK_SKEW else "in under a minute"
     elif moment < now:
         words = f"{timesince(moment, depth=1)} ago"
     else:

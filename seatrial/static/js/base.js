@@ -16,7 +16,10 @@
   });
 
   document.addEventListener("DOMContentLoaded", () => {
-    document.querySelector('.side details:has([aria-current="page"])')?.setAttribute("open", "");
+    const here = document.querySelector('.side [aria-current="page"]');
+    here?.closest("details")?.setAttribute("open", "");
+    // The side bar is taller than a laptop's window.
+    if (matchMedia("(min-width: 761px)").matches) here?.scrollIntoView({ block: "nearest" });
   });
 
   document.addEventListener("change", ({ target }) => {

@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.html import format_html
 
 from seatrial.console.filters.fabric import PlannedLinkFilter
@@ -25,6 +26,11 @@ from seatrial.inventory.reading import distinct
 Status = PlannedLink.Status
 
 
+def _links_of(name: str) -> str:
+    """A plan has only names, which may be of nothing that was ever seen."""
+    return format_html('<a href="{}">{}</a>', reverse("links", query={"q": name}), name)
+
+
 class PlanTable(Table):
     a_name = tables.Column("From")
     a_port = tables.Column("Port", attrs=columns.MONO)
@@ -36,7 +42,10 @@ class PlanTable(Table):
     remark = tables.Column("Found", orderable=False)
 
     def render_a_name(self, record: Any) -> str:
-        return format_html("{} {}", record.a_name, ui.simulated(record.simulated))
+        return format_html("{} {}", _links_of(record.a_name), ui.simulated(record.simulated))
+
+    def render_b_name(self, value: str) -> str:
+        return _links_of(value)
 
     def render_status(self, record: PlannedLink) -> str:
         return ui.badge(Status(record.status))

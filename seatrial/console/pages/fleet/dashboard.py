@@ -40,7 +40,7 @@ def dashboard(request: Request) -> HttpResponse:
         "held_count": held.order_by().values("asset").distinct().count(),
         "versions": [
             (component, COMPONENTS[component], versions[:4], len(versions[4:]))
-            for component, versions in census.versions_in_use().items()
+            for component, versions in Census(census.nodes).versions_in_use().items()
         ],
     }
     return render(request, "fleet/dashboard.html", context)

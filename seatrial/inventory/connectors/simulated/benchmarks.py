@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from seatrial.core.text import count
 from seatrial.inventory.connectors.protocol import Check
 from seatrial.inventory.connectors.simulated.machine import Machine, SimulatedGpu
 from seatrial.inventory.formats.snapshot import STOPPED
@@ -38,7 +39,7 @@ def lines(machine: Machine, check: Check, seed: str) -> Iterator[tuple[float, st
     present = {gpu.uuid: gpu for gpu in machine.gpus if gpu.present}
     members = {check.group.device: check.devices} if check.group else {}
     working: dict[str, list[SimulatedGpu]] = {}
-    yield 0, f"[simulated] {check.name}: {check.repeats} repeats"
+    yield 0, f"[simulated] {check.name}: {count(check.repeats, 'repeat')}"
     if report := _REPORTS.get(check.name):
         yield _SAMPLE_S, report(machine)
         return
