@@ -167,6 +167,19 @@ def test_text_from_people_and_nodes_stays_text(world, signed_in):
         assert html.escape(MARKUP) in text, path
 
 
+def test_people_are_found_by_name_role_and_state(world, signed_in, monkeypatch):
+    User.objects.bulk_create(User(username=f"left{n}", is_active=False) for n in range(60))
+    monkeypatch.setattr("seatrial.core.lockouts.addresses", lambda: {"approver": ["127.0.0.1"]})
+    admin = signed_in(world.admin)
+
+    def found(**query):
+        return words(admin.get("/people/", query))
+
+    assert "approver Locked out Approver – Password never 1–1 of 1" in found(role="approver")
+    assert "1–50 of 60" in found(state="deactivated")
+    assert "1–1 of 1" in found(q="left59")
+
+
 def test_an_administrator_manages_people_teams_and_tokens(world, signed_in, client):
     admin = signed_in(world.admin)
 

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import django_tables2 as tables
 from django import forms
 from django.contrib import messages
 from django.db import transaction
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.console.filters.people import STATES, PersonFilter
+from seatrial.console.pages import columns
 from seatrial.console.pages.base import (
     Request,
     action,
@@ -19,7 +23,9 @@ from seatrial.console.pages.base import (
     show_form,
 )
 from seatrial.console.pages.forms import password_field
+from seatrial.console.pages.lists import Table, listing
 from seatrial.console.pages.people.entry import NewPasswordForm
+from seatrial.console.templatetags import ui
 from seatrial.core import clusters, lockouts, people, sso, totp
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster, Grant, Role, Team, User
@@ -53,12 +59,23 @@ class PersonForm(GrantForm):
     field_order = ["username", "email", "password"]
 
 
+class PersonTable(Table):
+    username = columns.Part("people/parts/name.html", "person", "Person")
+    roles = columns.Part("people/parts/roles.html", "person", "Roles")
+    email = tables.Column("Email")
+    ways_in = columns.Part("people/parts/ways_in.html", "person", "Signs in with")
+    last_login = columns.Shown(ui.ago, "Last signed in", empty_values=())
+
+
 @page
 def person_list(request: Request) -> HttpResponse:
     request.actor.require_somewhere(Permission.ADMINISTER)
+    rows = people.with_details(User.objects.order_by("username")).annotate(
+        locked_out=Q(username__in=list(lockouts.addresses()))
+    )
+    menus = {"role": Role.choices, "state": STATES}
     context = {
-        "people": people.with_details(User.objects.all()),
-        "locked": lockouts.addresses(),
+        "listing": listing(request, rows, PersonFilter, PersonTable, menus),
         "clusters": clusters.where(request.actor, Permission.READ),
     }
     return render(request, "people/people.html", context)
