@@ -73,6 +73,7 @@ def the_evidence(lab, rolled_back, signed_in):
     assert "attachment" in saved["Content-Disposition"]
     assert not re.search(r"<script|<link|href=|src=|url\(|<b>", saved.text)
     assert "These nodes are simulated" in saved.text
+    assert (saved.context["untouched"], "No verdict" in saved.text) == (["gpu2"], False)
     assert not re.search("gpu[23]", str(signed_in(lab.owner).read(address)))
 
 

@@ -116,6 +116,8 @@ def change_evidence(request: Request, pk: int) -> HttpResponse:
         policy = f"default-src 'none'; style-src 'sha256-{digest}'"
         context = {
             "report": report,
+            "reached": [node for node in report["nodes"] if not _untouched(node)],
+            "untouched": [node["name"] for node in report["nodes"] if _untouched(node)],
             "policy": policy,
             "styles": mark_safe(styles),
             "plotted": _plotted(report["nodes"]),
@@ -128,6 +130,11 @@ def change_evidence(request: Request, pk: int) -> HttpResponse:
         name = f"{change.reference}-evidence.{kind}"
         response["Content-Disposition"] = f'attachment; filename="{name}"'
     return response
+
+
+def _untouched(node: evidence.Data) -> bool:
+    """These share one row, since a change that stops in its canary may have thousands."""
+    return node["status"] == "not_started" and not (node["verdicts"] or node.get("note"))
 
 
 def _plotted(nodes: list[evidence.Data]) -> list[tuple[str, evidence.Data, object]]:
