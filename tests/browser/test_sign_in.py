@@ -67,6 +67,12 @@ def test_no_page_of_the_side_bar_breaks_the_policy_and_inline_code_would(console
     tab.set_viewport_size({"width": 1280, "height": 640})
     tab.goto("/tokens/")
     expect(tab.locator('.side [aria-current="page"]')).to_be_in_viewport(ratio=0.9)
+    tab.get_by_label("What it is for").fill("once")
+    tab.get_by_role("button", name="Issue").click()
+    expect(tab.locator("#secret")).to_be_visible()
+    tab.wait_for_load_state()
+    tab.reload()
+    assert (tab.locator("#secret").count(), tab.locator("tbody tr").count()) == (0, 1)
     tab.goto("/")
     expect(tab.get_by_role("button", name="Sign out")).to_be_in_viewport()
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
@@ -103,6 +104,7 @@ def test_the_forecast_goes_by_earlier_nodes(lab):
 
     assert found.outlook.per_wave / HOUR == pytest.approx(3, abs=0.1)
     assert "time for 2 of its 3 waves" in found.warnings[-1]
+    assert replace(found.outlook, per_wave=HOUR / 1000).basis.startswith("under a minute a wave")
     (loss,) = found.outlook.losses
     assert (loss.team, loss.most_at_once, round(loss.gpu_hours)) == (lab.team, 2, 15)
 

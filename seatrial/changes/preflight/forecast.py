@@ -39,7 +39,9 @@ class Forecast:
             whence = f"the median of {count(self.earlier_nodes, 'earlier node')}"
         else:
             whence = "the steps' time limits, since this procedure and suite have not run before"
-        return f"{windows.in_minutes(self.per_wave)} a wave, going by {whence}"
+        brief = self.per_wave < timedelta(minutes=1)
+        length = "under a minute" if brief else windows.in_minutes(self.per_wave)
+        return f"{length} a wave, going by {whence}"
 
     @property
     def warning(self) -> str | None:

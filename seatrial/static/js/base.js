@@ -16,6 +16,8 @@
   });
 
   document.addEventListener("DOMContentLoaded", () => {
+    // A secret is the answer to a POST, which a reload would otherwise send again.
+    if (document.querySelector("[data-shown-once]")) history.replaceState(null, "", location.href);
     const here = document.querySelector('.side [aria-current="page"]');
     here?.closest("details")?.setAttribute("open", "");
     // The side bar is taller than a laptop's window.

@@ -2,6 +2,7 @@
 
 const RIGHTS_WITHDRAWN = 4403;
 const REFRESH_GAP_MS = 500;
+const MESSAGE_MS = 10_000;
 const lost = new Set();
 
 function showConnection() {
@@ -62,6 +63,10 @@ for (const element of document.querySelectorAll("[data-follow]")) {
     stale ||= !detail.successful;
     setTimeout(() => { fetching = false; refresh(); }, detail.successful ? REFRESH_GAP_MS : 3000);
     showConnection();
+  });
+  // What was said of the last click goes stale as the page moves on.
+  element.addEventListener("htmx:afterSwap", () => {
+    if (performance.now() > MESSAGE_MS) document.querySelector('.notice.good[role="status"]')?.remove();
   });
   element.addEventListener("close", refresh, true);
   // htmx attaches its triggers at DOMContentLoaded, which is after this module runs.

@@ -58,7 +58,7 @@ def cancel(request: Request, pk: int) -> HttpResponse:
 
 @action
 def roll_back(request: Request, pk: int) -> HttpResponse:
-    with reporting(request, "Rolling back every node that it changed."):
+    with reporting(request, "You ordered a rollback of every node that it changed."):
         controls.roll_back(request.actor, visible_change(request, pk), reason(request))
     return back(request, "change", pk)
 
