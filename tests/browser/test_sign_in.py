@@ -75,6 +75,7 @@ def test_no_page_of_the_side_bar_breaks_the_policy_and_inline_code_would(console
     assert (tab.locator("#secret").count(), tab.locator("tbody tr").count()) == (0, 1)
     tab.goto("/")
     expect(tab.get_by_role("button", name="Sign out")).to_be_in_viewport()
+    expect(tab.locator(".side summary")).to_be_in_viewport()
 
     # In a tab of its own, since the fixture fails the test on any violation in the first.
     other = tab.context.browser.new_page()
