@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from seatrial.changes.models import Step
+from seatrial.changes.steps import StepRunner
 from seatrial.inventory.connectors.access import Access
 from seatrial.inventory.connectors.probed import local_host
 from seatrial.inventory.formats.snapshot import Software
@@ -47,6 +48,13 @@ class Rigged:
     def __init__(self, lab, node):
         lab.monkeypatch.setenv("SEATRIAL_ROOT", str(node.path))
         self.lab, self.node, self.probe = lab, node, local_host(Access(), lab.data_dir)
+        run = StepRunner.run
+
+        def route(runner):
+            self.current = self.probe if runner.step.attempt else lab.host("gpu1")
+            run(runner)
+
+        lab.monkeypatch.setattr(StepRunner, "run", route)
 
     def snapshot(self):
         self.lab.alter("gpu1", driver=self.node.loaded, driver_installed=self.node.loaded)
@@ -56,13 +64,10 @@ class Rigged:
         return snapshot.model_copy(update={"software": software, "kernel": KERNEL})
 
     def start(self, request):
-        return self._for(request.id).start(request)
+        return self.current.start(request)
 
     def follow(self, step_id, *rest):
-        return self._for(step_id).follow(step_id, *rest)
-
-    def _for(self, step_id):
-        return self.probe if Step.objects.get(key=step_id).attempt else self.lab.host("gpu1")
+        return self.current.follow(step_id, *rest)
 
 
 def test_the_engine_installs_a_driver_finds_it_slower_and_puts_the_old_one_back(lab, having):

@@ -19,6 +19,7 @@ from tests.web.test_roles import API, PAGES
 AWKWARD = "<b9 a=\"'>&{{7*7}}{0}%s,=1+1"
 # Names that are checked against a pattern before they are stored, and what is not prose.
 CHECKED = {"username", "password", "digest", "key", "boot_id", "epoch", "a_name", "b_name"}
+CHECKED |= {"running_versions"}
 
 
 def append_to_all_prose():
