@@ -5,11 +5,13 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.urls import reverse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial.changes.recurrence import Span
 from seatrial.core.errors import Forbidden
+from seatrial.core.models import Cluster
 from seatrial.health.models import Hour
 from seatrial.health.telemetry.store import frame_of
 from seatrial.health.usage import periods, report
@@ -70,6 +72,13 @@ def two_days(world, bring):
 
 def figures(found, *names):
     return [None if (it := getattr(found, name)) is None else round(it, 2) for name in names]
+
+
+def test_a_cluster_whose_jobs_are_not_known_is_named(two_days, world, signed_in):
+    assert two_days().clusters_without_jobs == []
+    Cluster.objects.create(name="west")
+    days = {"first_day": MONDAY, "last_day": TUESDAY}
+    assert "No job is known in west" in signed_in(world.viewer).get(reverse("usage"), days).text
 
 
 def test_each_figure(two_days):

@@ -106,6 +106,10 @@ def test_a_change_does_not_go_ahead_if_saving_breaks(bench, world, monkeypatch):
     assert world.machine("gpu1").driver_installed == world.machine("gpu1").driver
     assert change.targets.get().unit.phase == "applying"
     assert services.save_evidence(world.operator, incident).occasion == "On request"
+    begun = incident.bundles.exclude(key="").get()
+    assert begun.is_saving
+    world.clock.move_to(timezone.now() + timedelta(hours=2))
+    assert not begun.is_saving
 
 
 def test_samples_are_saved_once_before_they_expire_even_after_an_outage(bench, world):

@@ -118,6 +118,9 @@ class UsageReport(Shape):
     step = serializers.CharField()
     team = name_of("team")
     simulated = serializers.BooleanField()
+    clusters_without_jobs = serializers.ListField(
+        child=serializers.CharField(), help_text="Those of which no job is known for these days."
+    )
     teams = UsageLine(many=True)
     total = UsageLine()
 

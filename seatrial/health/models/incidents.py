@@ -1,5 +1,5 @@
 import zlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
 from django.db import models
@@ -138,6 +138,11 @@ class Bundle(Leased):
     def is_queued(self) -> bool:
         """A worker will finish it. One that a change began is left so if the change gives up."""
         return not (self.saved_at or self.key)
+
+    @property
+    def is_saving(self) -> bool:
+        fresh = timezone.now() - self.requested_at < timedelta(hours=1)
+        return self.is_queued or (fresh and not self.saved_at)
 
 
 class BundleFile(models.Model):

@@ -35,6 +35,7 @@ class Report:
     teams: list[Line]  # with what is no team's last
     total: Line
     simulated: bool
+    clusters_without_jobs: list[str]  # of which no job is known, so that totals leave theirs out
 
     def as_csv(self) -> bytes:
         """A row for each team and period, and no totals, so that its columns can be summed."""
@@ -78,7 +79,7 @@ def make(
     zone, now = timezone.get_default_timezone(), timezone.now()
     edges = periods.edges(first_day, last_day, step, zone, now)
     tallies: dict[int | None, Tally] = defaultdict(lambda: Tally(edges))
-    accounted, simulated = Tally(edges), False
+    accounted, simulated, unaccounted = Tally(edges), False, []
     for place in places:
         survey = Survey(place.pk, edges, chosen)
         if with_telemetry:
@@ -87,6 +88,8 @@ def make(
             tallies[key].absorb(survey.tallies[key])
         if survey.accounted:
             accounted.spread(Sum.ACCOUNTED_HOURS, survey.accounted)
+        else:
+            unaccounted.append(place.name)
         simulated |= survey.simulated
     total = Tally(edges)
     for tally in tallies.values():
@@ -97,7 +100,7 @@ def make(
         _line(each, tallies[each.pk if each else None]) for each in teams + [None] * (not chosen)
     ]
     overall = lines[0] if chosen else _line(None, total)
-    return Report(first_day, last_day, step, chosen, lines, overall, simulated)
+    return Report(first_day, last_day, step, chosen, lines, overall, simulated, unaccounted)
 
 
 def _scope(actor: Actor, team_name: str, cluster: str) -> tuple[Team | None, list[Cluster]]:

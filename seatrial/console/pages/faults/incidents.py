@@ -128,7 +128,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "jobs": gathering.jobs(incident)[:SHOWN],
         "earlier": gathering.earlier(incident)[:SHOWN],
         "bundles": bundles,
-        "saving": any(not bundle.saved_at for bundle in bundles),
+        "saving": any(bundle.is_saving for bundle in bundles),
         "queued": any(bundle.is_queued for bundle in bundles),
         "runs": [] if incident.closed_at else proof.candidates(incident),
     }
