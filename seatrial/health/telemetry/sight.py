@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +54,8 @@ class Sight:
         hidden = self._hidden(node.id, [gpu.id for gpu in node.gpus], history.times, history.step_s)
         gpu_values, host_values = node.gpu_values.copy(), node.host_values.copy()
         gpu_values[hidden[:, :-1]] = host_values[hidden[:, -1]] = np.nan
-        kept = ~hidden[:, :-1].all(axis=0)
-        gpus = tuple(compress(node.gpus, kept))
+        kept = np.flatnonzero(~hidden[:, :-1].all(axis=0))
+        gpus = tuple(node.gpus[place] for place in kept)
         return replace(node, gpus=gpus, gpu_values=gpu_values[:, kept], host_values=host_values)
 
     def _hidden(
