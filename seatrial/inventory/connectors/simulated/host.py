@@ -69,8 +69,11 @@ class SimulatedHost:
         self._write(State(machine=machine).model_dump_json())
 
     @contextmanager
-    def state(self) -> Iterator[State]:
-        """The host's state at this moment, locked. Changes to it are kept."""
+    def state(self, *, changing: bool = True) -> Iterator[State]:
+        """The host's state at this moment, locked. Changes to it are kept.
+
+        A caller that is not `changing` anything but the generation saves writing it out.
+        """
         if not self._file.exists():
             raise HostError(f"There is no simulated host named {self.folder.name}.")
         with (self.folder / "lock").open("w") as lock:
@@ -78,15 +81,17 @@ class SimulatedHost:
             before = self._file.read_text()
             state = State.model_validate_json(before)
             if (step := state.running) and step.ends_at <= time.time():
-                step.status = StepStatus.EXITED
+                step.status, changing = StepStatus.EXITED, True
                 if step.kind == "reboot":
                     state.machine.reboot()
+            generation = state.generation
             yield state
-            if (after := state.model_dump_json()) != before:
+            changing |= state.generation != generation
+            if changing and (after := state.model_dump_json()) != before:
                 self._write(after)
 
     def snapshot(self) -> Snapshot:
-        with self._reach() as state:
+        with self._reach(changing=False) as state:
             return state.machine.snapshot()
 
     def telemetry(self, past_s: int = 0) -> Telemetry:
@@ -130,7 +135,7 @@ class SimulatedHost:
             return Started(result="started")
 
     def follow(self, step_id: str, offset: int, generation: int, wait_s: float = 0) -> Journal:
-        with self._reach() as state:
+        with self._reach(changing=False) as state:
             state.generation = max(state.generation, generation)
             step, now = state.step(step_id), time.time()
             lines = [line for at, line in step.lines if at <= now] if step else []
@@ -159,8 +164,8 @@ class SimulatedHost:
             return Claims(epoch=state.machine.epoch, steps=steps)
 
     @contextmanager
-    def _reach(self) -> Iterator[State]:
-        with self.state() as state:
+    def _reach(self, *, changing: bool = True) -> Iterator[State]:
+        with self.state(changing=changing) as state:
             rebooting = state.running is not None and state.running.kind == "reboot"
             if rebooting or not state.machine.reachable:
                 raise HostError("Connection refused (simulated).")
