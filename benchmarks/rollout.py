@@ -13,7 +13,7 @@ from benchmarks.stacks import Stack
 
 SMALL, LARGE, WAVE = 205, 2048, 256
 # Nothing waits for a host here, so more threads would only take the interpreter from each other.
-THREADS = 4
+THREADS = 2
 _WARM_UP = 8
 _NOTE_SECONDS, _STALLED_SECONDS = 30, 600
 _PROGRESS = """

@@ -1,9 +1,10 @@
 """YAML files checked against pydantic models, with errors that name the field."""
 
+import json
 from collections.abc import Hashable
 from copy import deepcopy
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
@@ -81,6 +82,11 @@ class Document(BaseModel):
             raise Invalid(*describe(error)) from None
 
     @classmethod
+    def from_stored(cls, data: object) -> Self:
+        """For what every turn of a worker reads again. Callers share the result."""
+        return cast(Self, _validated(cls, json.dumps(data)))
+
+    @classmethod
     def from_yaml(cls, content: bytes) -> Self:
         return cls.from_data(deepcopy(_mapping(content)))
 
@@ -90,3 +96,8 @@ class Document(BaseModel):
     def to_yaml(self) -> str:
         data = self.model_dump(mode="json", exclude_none=True)
         return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+
+
+@lru_cache(maxsize=64)
+def _validated(kind: type[Document], text: str) -> Document:
+    return kind.from_data(json.loads(text))

@@ -138,7 +138,7 @@ class Revision(models.Model):
 
     @cached_property
     def frozen(self) -> Frozen:
-        return Frozen.from_data(self.content)
+        return Frozen.from_stored(self.content)
 
     @property
     def spans(self) -> list[Span]:

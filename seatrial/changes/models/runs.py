@@ -61,7 +61,7 @@ class Run(models.Model):
 
     @cached_property
     def suite(self) -> Suite:
-        return Suite.from_data(self.suite_content)
+        return Suite.from_stored(self.suite_content)
 
     @cached_property
     def references(self) -> References:

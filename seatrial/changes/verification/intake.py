@@ -1,8 +1,10 @@
 """Stores and streams what a check reports, as it comes."""
 
+import json
 from collections import Counter, defaultdict
 from typing import Any
 
+from django.db import connection
 from django.utils import timezone
 from pydantic import ValidationError
 
@@ -15,6 +17,11 @@ from seatrial.changes.verification import owed
 from seatrial.core import streams
 
 _MAX_FAULTS = 1000
+_STORE = """
+    INSERT INTO changes_sample (measurement_id, metric, device, value, throttled, conditions)
+    SELECT %s, %s, * FROM json_to_recordset(%s::json)
+        AS sample (device text, value float8, throttled boolean, conditions jsonb)
+"""
 
 
 def take(measurement: Measurement, check: CheckSpec, printed: list[str]) -> list[str]:
@@ -92,9 +99,7 @@ class _Intake:
         measurement = self.measurement
         measurement.save(update_fields=self._changed)
         for key, samples in self._samples.items():
-            Sample.objects.bulk_create(
-                Sample(measurement=measurement, metric=key, **sample) for sample in samples
-            )
+            _store(measurement, key, samples)
             entry = {
                 "stage": measurement.stage,
                 "round": measurement.round,
@@ -104,6 +109,16 @@ class _Intake:
                 "samples": [each | {"label": self._devices[each["device"]]} for each in samples],
             }
             streams.publish(measurement.participant.stream, "samples", entry)
+
+
+def _store(measurement: Measurement, metric: str, samples: list[dict[str, Any]]) -> None:
+    if connection.vendor != "postgresql":
+        rows = (Sample(measurement=measurement, metric=metric, **each) for each in samples)
+        Sample.objects.bulk_create(rows)
+        return
+    # As one parameter: quoting each value was the largest single cost of a change.
+    with connection.cursor() as cursor:
+        cursor.execute(_STORE, [measurement.pk, metric, json.dumps(samples)])
 
 
 def _follows_a_new_mig_layout(measurement: Measurement) -> bool:

@@ -162,7 +162,7 @@ def crowds(measurement: Measurement, found: list[judge.Series]) -> dict[str, jud
     for node, by_metric in (own | healthy_peers(measurement, "levels")).items():
         name = str(node)
         for metric, levels in by_metric.items():
-            peers[metric] += [judge.Peer(name, value) for value in levels.values()]
+            peers[metric] += [(name, value) for value in levels.values()]
     like = {each.metric: each for each in found if each.metric in peers}
     return {metric: judge.Crowd(each, peers[metric]) for metric, each in like.items()}
 

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 DETECT_PCT = 3.0
 
 Outcome = Literal["pass", "fail", "inconclusive"]
@@ -68,6 +71,10 @@ class Series:
         """The scale that the judge works on: logarithmic, and higher is always better."""
         logarithm = math.log(max(value, _TINY))
         return logarithm if self.better == "higher" else -logarithm
+
+    def scores(self, values: Sequence[float]) -> NDArray[np.float64]:
+        logarithms = np.log(np.maximum(values, _TINY))
+        return logarithms if self.better == "higher" else -logarithms
 
     def value(self, score: float) -> float:
         return math.exp(score if self.better == "higher" else -score)

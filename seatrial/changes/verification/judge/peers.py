@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seatrial.changes.verification.judge.estimates import NORMAL_MAD, steady
 from seatrial.changes.verification.judge.evidence import Node, Series
@@ -18,17 +19,15 @@ _LARGE_SHARE, _LARGE_NODES = 0.3, 4
 # Among fewer, one or two slow nodes would be the whole of the slow side.
 _NODES_FOR_A_TAIL = 20
 
-
-class Peer(NamedTuple):
-    node: str
-    value: float
+# A node, and the level of one of its devices. Every verdict makes thousands.
+Peer = tuple[str, float]
 
 
 class Group:
     """Devices that belong around one level."""
 
-    def __init__(self, scores: Sequence[float], nodes: Iterable[str]) -> None:
-        self.scores = np.asarray(scores)
+    def __init__(self, scores: NDArray[np.float64], nodes: Iterable[str]) -> None:
+        self.scores = scores
         self.nodes = set(nodes)
         self.middle = float(np.median(self.scores))
 
@@ -53,17 +52,18 @@ class Crowd:
 
     def __init__(self, like: Series, peers: Sequence[Peer]) -> None:
         self.like = like
-        ranked = sorted((like.score(peer.value), peer.node) for peer in peers)
-        scores, nodes = [score for score, _ in ranked], [node for _, node in ranked]
+        ranked = sorted(peers, key=itemgetter(1), reverse=like.better != "higher")
+        scores = like.scores([value for _, value in ranked])
+        nodes = [node for node, _ in ranked]
         self.node_count = len(set(nodes))
         self.groups = self._split(scores, nodes) or [Group(scores, nodes)]
 
-    def _split(self, scores: list[float], nodes: list[str]) -> list[Group]:
+    def _split(self, scores: NDArray[np.float64], nodes: list[str]) -> list[Group]:
         least = max(1, round(len(scores) * _LARGE_SHARE))
         cuts = range(least, len(scores) - least + 1)
         if not cuts:
             return []
-        cut = max(cuts, key=lambda at: scores[at] - scores[at - 1])
+        cut = least + int(np.argmax(np.diff(scores[least - 1 : cuts.stop])))
         gap = scores[cut] - scores[cut - 1]
         if gap < -self.like.drop(1 / 2):
             return []
@@ -95,6 +95,6 @@ def crowds(nodes: Sequence[Node], *, before: bool) -> dict[str, Crowd]:
     for node in nodes:
         for series in node.series:
             if values := steady(series.before if before else series.after):
-                peers[series.metric].append(Peer(node.name, median(values)))
+                peers[series.metric].append((node.name, median(values)))
                 like[series.metric] = series
     return {metric: Crowd(like[metric], each) for metric, each in peers.items()}
