@@ -44,10 +44,13 @@ def links(answer):
     ],
 )
 def test_each_case_on_several_seeds(world, job, kind, trouble, summary):
+    # Long enough for two crashes of the slowest leak, at whatever minute this runs.
+    job.started_at -= timedelta(minutes=30)
+    job.save()
     for seed in range(5):
         Minute.objects.all().delete()
         run(world, "gpu[1-2]", kind, trouble=trouble, seed=seed)
-        sample(60)
+        sample(90)
         assert subjects.of_job(world.owner, job).diagnosis.summary == summary
 
 
