@@ -25,7 +25,7 @@ def tab_of(program):
             tab.get_by_label("Username").fill(username)
             tab.get_by_label("Password").fill(console.passwords[username])
             tab.get_by_role("button", name="Sign in").click()
-            expect(tab.get_by_role("heading", name="Dashboard")).to_be_visible()
+            expect(tab.get_by_role("button", name="Sign out")).to_be_visible()
             return tab
 
         yield open_tab

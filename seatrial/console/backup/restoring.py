@@ -12,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
 from seatrial.changes.engine import rereading
+from seatrial.changes.models import Change, Reread
 from seatrial.console import schema, state
 from seatrial.console.backup import archive, files, saving, tables
 from seatrial.console.backup.archive import Manifest, Tell
@@ -28,6 +29,9 @@ _TRIES_TO_LOCK = 20
 class Restored:
     manifest: Manifest
     safety_copy: Path | None
+    # As at the commit. Workers that are running go on from there at once.
+    nodes_to_read: int
+    live_changes: list[Change]
 
 
 def restore(path: Path, *, replace: bool, tell: Tell) -> Restored:
@@ -49,8 +53,10 @@ def restore(path: Path, *, replace: bool, tell: Tell) -> Restored:
                 audit.record(
                     Actor.shell(), "backup.restore", cluster, summary, cluster_id=cluster.pk
                 )
+            live = list(Change.objects.live().order_by("pk"))
+            done = Restored(manifest, safety_copy, Reread.objects.count(), live)
             stack.enter_context(files.replaced(source, manifest.files, tell))
-    return Restored(manifest, safety_copy)
+    return done
 
 
 def check(path: Path, tell: Tell) -> Manifest:

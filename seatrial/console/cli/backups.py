@@ -67,7 +67,7 @@ def restore(file: Path, replace: bool, check: bool) -> None:
         boot.console(migrate=False)
     from django.db import connection
 
-    from seatrial.changes.models import Change, Reread
+    from seatrial.changes.models import Change
     from seatrial.console.backup import restoring
 
     if check:
@@ -85,9 +85,9 @@ def restore(file: Path, replace: bool, check: bool) -> None:
     say(f"The rows are in the {database}, and the files in {state.data_dir()}")
     if done.safety_copy:
         say(f"What was here before is in {done.safety_copy}")
-    if unread := Reread.objects.count():
+    if unread := done.nodes_to_read:
         say(f"The workers will read {count(unread, 'node')} again before they do any work there.")
-    for change in Change.objects.live().order_by("pk"):
+    for change in done.live_changes:
         if change.state == Change.State.APPROVED:
             say(f"{change.reference} is approved, and will start by itself in its window.")
         else:
