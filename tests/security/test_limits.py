@@ -20,6 +20,12 @@ from tests.rigs.servers import running
 MIB = 2**20
 
 
+@pytest.fixture(autouse=True)
+def counted_in_this_process(settings):
+    """A real Redis would not follow the clock, and would carry counts from test to test."""
+    settings.REDIS_URL = None
+
+
 def statuses(client, path, times, **extra):
     return [client.get(path, **extra).status_code for _ in range(times)]
 

@@ -49,9 +49,14 @@ def send(world, with_token):
 
 def inventory():
     """Every stored value, with each related row named rather than numbered."""
+    numbers = ("id", "cause_id")  # PostgreSQL does not roll these back
     return {
         model: sorted(
-            [str(getattr(row, each.name)) for each in model._meta.fields if each.name != "id"]
+            [
+                str(getattr(row, each.name))
+                for each in model._meta.fields
+                if each.name not in numbers
+            ]
             for row in model.objects.all()
         )
         for model in (Asset, Device, Placement, Port, Link, Version, Setting, NodeLayout, Event)
