@@ -14,12 +14,15 @@ def listen(host: str, port: int) -> socket.socket:
     """Take the port before anything slow is done. Port 0 is any free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown address"
         raise Conflict(
             f"Cannot listen on {host} port {port}: {cause}. Choose another with --port."
         ) from None
+    # asyncio sets this only on its own sockets. Without it, a body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address_of(listener: socket.socket) -> str:

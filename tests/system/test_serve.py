@@ -1,8 +1,11 @@
 """`seatrial serve`, and how commands treat the data directory."""
 
+import socket
+
 import httpx
 import pytest
 
+from seatrial.console import server
 from tests.rigs.console import Console
 
 
@@ -56,3 +59,12 @@ def test_a_wrong_setting_is_one_line(tmp_path, name, value):
     refused = Console(tmp_path / "data", {name: value}).cli("token", "ada", check=False)
 
     assert "A setting in the environment is wrong" in only_error(refused)
+
+
+def test_connections_send_without_waiting_for_acknowledgements():
+    with (
+        server.listen("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
