@@ -39,4 +39,8 @@ def client(url: str, header: str, value: str) -> Iterator[httpx.Client]:
     headers = {header: value, "Accept-Encoding": "identity"}
     options: dict[str, Any] = {"timeout": 1800, "follow_redirects": True, "trust_env": False}
     with httpx.Client(base_url=url, headers=headers, **options) as made:
+        if header == "Cookie":
+            # A redirect keeps only what is in the jar.
+            name, _, content = value.partition("=")
+            made.cookies.set(name, content)
         yield made

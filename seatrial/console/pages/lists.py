@@ -1,7 +1,8 @@
 """A list page: search and filters in the URL, a sortable table, and pages."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import django_tables2 as tables
@@ -13,6 +14,8 @@ from django.template.base import render_value_in_context
 from django.utils.html import conditional_escape
 from django.utils.safestring import mark_safe
 from django_filters import FilterSet
+from django_tables2.columns import BoundColumn
+from django_tables2.rows import BoundRow
 
 from seatrial.console.pages.base import Request
 from seatrial.core.text import is_number
@@ -29,12 +32,30 @@ class Table(tables.Table):  # type: ignore[misc]
 
     def body(self) -> str:
         """A template would work out each column's attributes again for every cell."""
-        columns = [(each.name, f"<td {each.attrs['td'].as_html()}>") for each in self.columns]
+        columns = [
+            (self._cell(each), f"<td {each.attrs['td'].as_html()}>") for each in self.columns
+        ]
         html = []
         for row in self.paginated_rows:
-            cells = (f"{tag}{_shown(row.get_cell(name))}</td>" for name, tag in columns)
+            cells = (f"{tag}{_shown(cell(row))}</td>" for cell, tag in columns)
             html.append(f"<tr>{''.join(cells)}</tr>")
         return mark_safe("\n".join(html))
+
+    def _cell(self, column: BoundColumn) -> Callable[[BoundRow], object]:
+        """`get_cell` inspects the model and `render` each time. Plain columns need that once."""
+        accessor = tables.A(column.accessor)
+        wanted = list(signature(column.render).parameters)
+        has_choices = getattr(accessor.get_field(self.data.model), "choices", None)
+        if column.link or has_choices or wanted not in (["value"], ["record"]):
+            return lambda row: row.get_cell(column.name)
+        render, empty, default = column.render, column.column.empty_values, column.default
+
+        def cell(row: BoundRow) -> object:
+            if (value := accessor.resolve(row.record, quiet=True)) in empty:
+                return default
+            return render(value if wanted == ["value"] else row.record)
+
+        return cell
 
 
 def _shown(value: object) -> str:
