@@ -38,8 +38,10 @@ def stays(actor: Actor, device: Device) -> list[Stay]:
         slots |= Q(asset=placement.asset_id, slot=placement.slot)
     tenants = Placement.objects.filter(slots, device__kind=device.kind).exclude(slot="")
     in_order = list(tenants.select_related("device").order_by("since", "pk"))
-    visible = Device.objects.visible_to(actor).filter(pk__in=[each.device_id for each in in_order])
-    visible_ids = set(visible.values_list("pk", flat=True))
+    visible_ids = {device.pk}
+    if others := {each.device_id for each in in_order} - visible_ids:
+        visible = Device.objects.visible_to(actor).filter(pk__in=others)
+        visible_ids.update(visible.values_list("pk", flat=True))
 
     def neighbour(placement: Placement, step: int) -> Neighbour | None:
         place = (placement.asset_id, placement.slot)
