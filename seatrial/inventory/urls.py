@@ -59,6 +59,7 @@ urlpatterns = [
     path("devices/<int:pk>/retire/", gpus.retire, name="device-retire"),
     path("holds/", holds.hold_list, name="holds"),
     path("holds/<int:pk>/release/", holds.release, name="hold-release"),
+    path("holds/<int:pk>/end/", holds.set_expected_end, name="hold-expected-end"),
     path("timeline/", timeline.timeline, name="timeline"),
     path("allocations/", allocations.allocation_list, name="allocations"),
     path("allocations/new/", allocations.allocate, name="allocation-new"),

@@ -1,5 +1,8 @@
+from datetime import timedelta
+
 import pytest
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.models import AuditEntry, Role
@@ -35,6 +38,26 @@ def test_a_hold_needs_a_reason_and_an_operator_of_that_cluster(world, node):
             holds.place(actor, node, "Mine")
         with pytest.raises(Forbidden):
             holds.release(actor, hold, "Mine")
+
+
+def test_a_hold_has_an_expected_end_that_can_be_moved_and_releases_nothing(
+    world, node, signed_in, with_token
+):
+    page, api = signed_in(world.operator), with_token(world.operator)
+    soon = timezone.localtime().replace(second=0, microsecond=0) + timedelta(days=1)
+    for typed, problem in (("2001-01-01T10:00", "already passed"), ("soon", "Enter a valid")):
+        given = {"reason": "Fan", "expected_end": typed}
+        assert problem in page.post(f"/nodes/{node.pk}/hold/", given, follow=True).text
+    page.post(f"/nodes/{node.pk}/hold/", {"reason": "Fan", "expected_end": f"{soon:%FT%R}"})
+    hold = Hold.objects.get()
+    assert hold.expected_end == soon
+
+    api.call("post", f"holds/{hold.pk}/set-expected-end/", {"expected_end": None})
+    assert api.read(f"holds/{hold.pk}/")["expected_end"] is None
+    page.post(f"/holds/{hold.pk}/end/", {"expected_end": f"{soon:%FT%R}"})
+    assert f"expected back by {soon:%F %R}" in AuditEntry.objects.first().summary
+    world.work(later=timedelta(days=2))
+    assert world.held() == [("gpu1", "person")]
 
 
 def test_anothers_hold_is_released_only_with_a_reason_on_the_record(world, node):

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from seatrial.core.api.base import Collection, InCluster, Reason, command, name_of
+from seatrial.core.api.base import Collection, InCluster, Input, Reason, command, name_of
 from seatrial.core.services import clusters
 from seatrial.inventory.filters.nodes import HoldFilter
 from seatrial.inventory.models import Hold
@@ -21,13 +21,18 @@ class HoldSerializer(serializers.ModelSerializer[Hold]):
         model = Hold
         fields = [
             *("id", "node", "kind", "reason", "cause_kind", "cause_id"),
-            *("placed_by", "placed_at", "released_at"),
+            *("placed_by", "placed_at", "expected_end", "released_at"),
         ]
 
 
 class NewHold(InCluster):
     node = serializers.CharField()
     reason = serializers.CharField(max_length=2000)
+    expected_end = serializers.DateTimeField(default=None, allow_null=True)
+
+
+class ExpectedEnd(Input):
+    expected_end = serializers.DateTimeField(allow_null=True)
 
 
 class Holds(Collection):
@@ -45,7 +50,14 @@ class Holds(Collection):
     def create(self, request: Request) -> Response:
         given = self.given(NewHold)
         node = nodes.one_named(clusters.choose(self.actor, given["cluster"]), given["node"])
-        return self.show(holds.place(self.actor, node, given["reason"]), 201)
+        return self.show(holds.place(self.actor, node, given["reason"], given["expected_end"]), 201)
+
+    @command(ExpectedEnd)
+    def set_expected_end(self, request: Request, pk: str) -> Response:
+        """The node's teams are told. Nothing is released at that time."""
+        hold = self.get_object()
+        holds.set_expected_end(self.actor, hold, **self.given(ExpectedEnd))
+        return self.show(hold)
 
     @command(Reason)
     def release(self, request: Request, pk: str) -> Response:

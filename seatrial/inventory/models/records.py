@@ -46,7 +46,13 @@ class Hold(models.Model):
     cause_id = models.PositiveBigIntegerField(null=True, blank=True)
     placed_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     placed_at = models.DateTimeField(default=timezone.now)
+    expected_end = models.DateTimeField(
+        null=True, blank=True, help_text="An estimate for the node's teams. It releases nothing."
+    )
     released_at = models.DateTimeField(null=True, blank=True)
+    untold_since = models.DateTimeField(
+        null=True, help_text="When it first had news that the node's teams have yet to hear."
+    )
     breached = models.BooleanField(
         default=False, help_text="A scheduler took the node back, and the holder has yet to hear."
     )
@@ -58,6 +64,11 @@ class Hold(models.Model):
         indexes = [
             models.Index(fields=["asset"], condition=Q(released_at=None), name="active_holds"),
             models.Index(fields=["cause_id"], condition=Q(breached=True), name="breached_holds"),
+            models.Index(
+                fields=["untold_since"],
+                condition=Q(untold_since__isnull=False),
+                name="untold_holds",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

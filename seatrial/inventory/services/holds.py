@@ -1,9 +1,11 @@
 """Services for holds. Each holder releases only its own."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Value
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from seatrial.core import audit
@@ -15,27 +17,43 @@ from seatrial.core.text import printable, required
 from seatrial.inventory import reconciler_control
 from seatrial.inventory.models import Asset, Event, Fault, Hold
 
+_SEND_THEIR_OWN_NOTICES = (Hold.Kind.CHANGE, Hold.Kind.REPAIR)
+
 
 @transaction.atomic
-def place(actor: Actor, node: Asset, reason: str) -> Hold:
+def place(actor: Actor, node: Asset, reason: str, expected_end: datetime | None = None) -> Hold:
     actor.require(Permission.OPERATE, node.cluster_id)
     clusters.lock(node.cluster_id)
     reason = required(reason, "a reason for the hold")
-    return _place(actor, Hold(asset=node, kind=Hold.Kind.PERSON, reason=reason))
+    _require_future(expected_end)
+    hold = Hold(asset=node, kind=Hold.Kind.PERSON, reason=reason, expected_end=expected_end)
+    return _place(actor, hold)
+
+
+@transaction.atomic
+def set_expected_end(actor: Actor, hold: Hold, expected_end: datetime | None) -> None:
+    """Any operator may, since it releases nothing. None says that the end is not known."""
+    _take(actor, hold)
+    _require_future(expected_end)
+    if expected_end != hold.expected_end:
+        hold.expected_end, hold.untold_since = expected_end, hold.untold_since or timezone.now()
+        hold.save(update_fields=["expected_end", "untold_since"])
+        news = expectation(hold) or "It has no expected end."
+        _record(actor, "hold.update", hold, f"Still held ({hold.reason}). {news}")
+
+
+def expectation(hold: Hold) -> str:
+    if hold.expected_end is None:
+        return ""
+    end = timezone.localtime(hold.expected_end, timezone.get_default_timezone())
+    return f"It is expected back by {end:%Y-%m-%d %H:%M %Z}."
 
 
 @transaction.atomic
 def release(actor: Actor, hold: Hold, reason: str = "") -> None:
     """Release one's own hold or, with a reason for the record, another's or a quarantine."""
-    actor.require(Permission.OPERATE, hold.asset.cluster_id)
-    hold.refresh_from_db(from_queryset=Hold.objects.select_for_update())
+    _take(actor, hold)
     reason = printable(reason).strip()
-    if hold.released_at:
-        raise Conflict("This hold has already been released.")
-    if hold.kind in Hold.WORK:
-        raise Conflict(
-            f"A {hold.kind} is working on {hold.asset}, and releases it when it is done."
-        )
     if not reason and (hold.kind != Hold.Kind.PERSON or hold.placed_by != actor.user):
         raise Invalid("This hold is not yours: give a reason for releasing it.")
     _release(actor, hold, reason)
@@ -103,17 +121,44 @@ def take_breaches(own: QuerySet[Hold]) -> list[str]:
     return list(found.values())
 
 
+def _take(actor: Actor, hold: Hold) -> None:
+    """Authorise, lock, and refuse a hold that is not in a person's hands."""
+    actor.require(Permission.OPERATE, hold.asset.cluster_id)
+    hold.refresh_from_db(from_queryset=Hold.objects.select_for_update())
+    if hold.released_at:
+        raise Conflict("This hold has already been released.")
+    if hold.kind in Hold.WORK:
+        raise Conflict(
+            f"A {hold.kind} is working on {hold.asset}, and releases it when it is done."
+        )
+
+
+def _require_future(expected_end: datetime | None) -> None:
+    if expected_end and expected_end <= timezone.now():
+        raise Invalid("The expected end has already passed. Give a later time, or none.")
+
+
 def _place(actor: Actor, hold: Hold) -> Hold:
     hold.placed_by = actor.user
+    if hold.kind not in _SEND_THEIR_OWN_NOTICES:
+        hold.untold_since = hold.placed_at
     hold.save()
     verb = "Quarantined" if hold.kind == Hold.Kind.QUARANTINE else "Held"
-    _record(actor, "hold.place", hold, f"{verb}: {hold.reason}")
+    summary = f"{verb}: {hold.reason}"
+    if hold.expected_end:
+        summary = f"{summary.rstrip('.')}. {expectation(hold)}"
+    _record(actor, "hold.place", hold, summary)
     return hold
 
 
 def _release(actor: Actor, hold: Hold, reason: str) -> None:
     hold.released_at = timezone.now()
-    hold.save(update_fields=["released_at"])
+    # In one statement, since the sweep that tells teams may have cleared the mark meanwhile.
+    untold = Coalesce("untold_since", Value(hold.released_at))
+    Hold.objects.filter(pk=hold.pk).update(
+        released_at=hold.released_at,
+        untold_since=None if hold.kind in _SEND_THEIR_OWN_NOTICES else untold,
+    )
     summary = f"Hold released ({hold.reason})"
     _record(actor, "hold.release", hold, f"{summary}: {reason}" if reason else summary)
 

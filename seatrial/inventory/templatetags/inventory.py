@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.models import Asset, Event, Hold
+from seatrial.inventory.models import Allocation, Asset, Event, Hold
 
 register = template.Library()
 
@@ -33,6 +33,13 @@ def cause_link(row: Event | Hold) -> str:
         return ""
     url = reverse(row.cause_kind, args=[row.cause_id])
     return format_html('<a class="nowrap" href="{}">{}-{}</a>', url, prefix, row.cause_id)
+
+
+@register.simple_tag
+def teams_with(*nodes: Asset) -> list[str]:
+    """The teams that have some of these nodes now, whose owners read the reason for a hold."""
+    theirs = Allocation.objects.current().filter(asset__in=nodes)
+    return sorted(set(theirs.values_list("team__name", flat=True)))
 
 
 @register.filter

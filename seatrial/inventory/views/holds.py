@@ -1,9 +1,14 @@
 """The list of holds, and releasing one."""
 
+from datetime import datetime
+
 import django_tables2 as tables
+from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from seatrial.core.errors import Invalid
+from seatrial.core.forms.base import moment_field
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
 from seatrial.core.views.base import Request, action, back, page, reason, reporting
@@ -21,6 +26,7 @@ class HoldTable(Table):
     reason = tables.Column("Reason", orderable=False)
     holder = tables.Column("Holder", orderable=False, empty_values=())
     placed_at = columns.Shown(ui.ago, "Placed")
+    expected_end = columns.Shown(ui.when, "Expected end")
     released_at = columns.Shown(ui.ago, "Released")
     release = columns.Part("inventory/parts/release.html", "hold")
 
@@ -34,6 +40,25 @@ def hold_list(request: Request) -> HttpResponse:
     menus = {"active": [("true", "In force"), ("false", "Released")], "kind": Hold.Kind.choices}
     found = listing(request, rows, HoldFilter, HoldTable, menus, {"active": "true"})
     return render(request, "inventory/holds.html", {"listing": found})
+
+
+def expected_end(request: Request) -> datetime | None:
+    """What was typed into `inventory/parts/expected_end.html`."""
+    try:
+        moment: datetime | None = moment_field(required=False).clean(
+            request.POST.get("expected_end", "")
+        )
+    except ValidationError as error:
+        raise Invalid(f"Expected end: {error.messages[0]}") from None
+    return moment
+
+
+@action
+def set_expected_end(request: Request, pk: int) -> HttpResponse:
+    hold = get_object_or_404(Hold.objects.visible_to(request.actor), pk=pk)
+    with reporting(request, f"Saved when {hold.asset} is expected back."):
+        holds.set_expected_end(request.actor, hold, expected_end(request))
+    return back(request, "holds")
 
 
 @action

@@ -36,6 +36,7 @@ from seatrial.inventory.selectors.version_drift import is_off_standard
 from seatrial.inventory.services import discovery, holds, nodes
 from seatrial.inventory.templatetags import inventory
 from seatrial.inventory.views.fabric import node_diagram
+from seatrial.inventory.views.holds import expected_end
 
 RECENT = 12
 
@@ -157,7 +158,7 @@ def visible_node(request: Request, pk: int) -> Asset:
 def hold(request: Request, pk: int) -> HttpResponse:
     node = visible_node(request, pk)
     with reporting(request, f"{node} is held."):
-        holds.place(request.actor, node, reason(request))
+        holds.place(request.actor, node, reason(request), expected_end(request))
     return redirect("node", pk)
 
 

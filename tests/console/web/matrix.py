@@ -51,6 +51,7 @@ GET  /gpus/                                 signed-in
 GET  /gpus/{gpu}/                           readers+owner
 POST /devices/{gpu}/retire/                 operator
 GET  /holds/                                signed-in
+POST /holds/{hold}/end/                     operator
 POST /holds/{hold}/release/                 operator
 GET  /timeline/                             signed-in
 GET  /allocations/                          signed-in
@@ -203,6 +204,7 @@ GET  /search/                               signed-in
 GET  /holds/                                signed-in
 POST /holds/                                operator-anywhere  {"node": "$node", "reason": "r"}
 GET  /holds/{hold}/                         readers+owner
+POST /holds/{hold}/set-expected-end/        operator  {"expected_end": null}
 POST /holds/{hold}/release/                 operator
 GET  /allocations/                          signed-in
 POST /allocations/                          operator-anywhere+admin  {"team": "Vision"}
