@@ -74,7 +74,14 @@ ALLOWED_HOSTS = Variable(
     "SEATRIAL_ALLOWED_HOSTS",
     "The console's names, separated by commas. Loopback and `--host` are always allowed.",
 )
-URL = Variable("SEATRIAL_URL", "The console's address, which notices link to.")
+URL = Variable(
+    "SEATRIAL_URL", "The console's address. Notices link to it, and commands with a token use it."
+)
+TOKEN = Variable(
+    "SEATRIAL_TOKEN",
+    "An API token. With it, commands work on the console at `SEATRIAL_URL`, and not on a data "
+    "directory. Do not set it for the server.",
+)
 HTTPS = Variable(
     "SEATRIAL_HTTPS",
     "`1` redirects to HTTPS, sets HSTS, and sends cookies over HTTPS only.",

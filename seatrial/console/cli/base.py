@@ -15,6 +15,9 @@ from rich.text import Text
 from seatrial.console import data_directory
 from seatrial.core.text import printable
 
+# The key in click's `Context.meta` that says that --data-dir was given.
+DATA_DIR_GIVEN = "seatrial.data_dir_given"
+
 
 def _use_data_dir(context: click.Context, option: click.Parameter, value: str | None) -> None:
     if value == "":
@@ -22,6 +25,7 @@ def _use_data_dir(context: click.Context, option: click.Parameter, value: str | 
         raise click.BadParameter("it is empty")
     if value:
         os.environ[data_directory.VARIABLE] = value
+        context.meta[DATA_DIR_GIVEN] = True
 
 
 class Command(click.Command):

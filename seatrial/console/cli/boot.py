@@ -6,12 +6,31 @@ import tempfile
 from pathlib import Path
 
 from seatrial.console import data_directory
+from seatrial.core import environment
 from seatrial.core.errors import Conflict, Invalid
 
 _LOCK_FILE = "migrate.lock"
 
 
+def token() -> str:
+    """If there is one, commands work on a remote console."""
+    return environment.TOKEN.text().strip()
+
+
+def require_server() -> None:
+    if token():
+        raise Invalid(
+            "This command works only on the console's server, and SEATRIAL_TOKEN asks for a remote "
+            "console. Run it there, without that variable."
+        )
+
+
+def has_console(folder: Path) -> bool:
+    return bool(os.environ.get("DATABASE_URL")) or (folder / data_directory.DATABASE_FILE).exists()
+
+
 def console(*, demo: bool = False, migrate: bool = True) -> None:
+    require_server()
     folder = data_directory.data_dir("seatrial-demo" if demo else "seatrial")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,13 +56,10 @@ def console(*, demo: bool = False, migrate: bool = True) -> None:
 
 def read_only(*, may_be_new: bool = False) -> None:
     """For commands that only read: nothing is created, and nothing migrated."""
+    require_server()
     folder = data_directory.data_dir()
     _set_environment(folder, demo=False)
-    if not (
-        may_be_new
-        or os.environ.get("DATABASE_URL")
-        or (folder / data_directory.DATABASE_FILE).exists()
-    ):
+    if not (may_be_new or has_console(folder)):
         raise Conflict(f"There is no console in {folder}. Check --data-dir and DATABASE_URL.")
     data_directory.read_only_data_dir = True
     _set_up_django()

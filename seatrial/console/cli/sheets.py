@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from seatrial.console.cli import boot
 from seatrial.console.cli.base import Command, cluster_option, note
+from seatrial.console.cli.connection import connect
 
 
 @click.command(cls=Command)
@@ -20,13 +20,9 @@ from seatrial.console.cli.base import Command, cluster_option, note
 @cluster_option
 def export(sheet: str, output: Path | None, cluster: str | None) -> None:
     """Write a spreadsheet. SHEET is racks, pools, teams, allocations, standards, cabling or all."""
-    boot.console()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import clusters
-    from seatrial.inventory.services import spreadsheets
-
-    actor, file_format = Actor.shell(), output.suffix[1:].lower() if output else "csv"
-    content = spreadsheets.export(actor, clusters.choose(actor, cluster), sheet, file_format)
+    extension = output.suffix[1:].lower() if output else "csv"
+    wanted = {"sheet": sheet, "extension": extension} | ({"cluster": cluster} if cluster else {})
+    content = connect().send("GET", "sheets/export/", params=wanted).content
     if output:
         output.write_bytes(content)
         note(f"Wrote {output}.")

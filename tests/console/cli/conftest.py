@@ -2,10 +2,16 @@ import signal
 import sys
 
 import click
+import httpx
 import pytest
 from click.testing import CliRunner
+from django.test import Client
 
 from seatrial.console.cli import boot, main
+from seatrial.core.actors import Actor
+from seatrial.core.services import tokens
+
+URL = "http://127.0.0.1:8000"
 
 
 class Shell:
@@ -17,6 +23,13 @@ class Shell:
     def run(self, *arguments, input=None):
         self._monkeypatch.setattr(sys, "argv", ["seatrial", *map(str, arguments)])
         return CliRunner().invoke(click.command()(main), [], input=input, catch_exceptions=False)
+
+    def use_token_of(self, actor):
+        """From now on commands are remote. Only the socket is left out: see `_serve`."""
+        _, secret = tokens.issue(Actor.shell(), actor.user, name="command line")
+        self._monkeypatch.setenv("SEATRIAL_URL", URL)
+        self._monkeypatch.setenv("SEATRIAL_TOKEN", secret)
+        self._monkeypatch.setattr(httpx.HTTPTransport, "handle_request", _serve)
 
     def ok(self, *arguments, input=None):
         done = self.run(*arguments, input=input)
@@ -33,10 +46,31 @@ class Shell:
         return line
 
 
+def _serve(transport, request):
+    """Answers with the whole Django site, middleware and all, in the test's transaction."""
+    assert str(request.url).startswith(URL)
+    answer = Client().generic(
+        request.method,
+        request.url.raw_path.decode(),
+        request.read(),
+        request.headers.get("Content-Type", ""),
+        headers={name: request.headers[name] for name in ("Authorization", "Host")},
+    )
+    return httpx.Response(answer.status_code, headers=answer.items(), content=b"".join(answer))
+
+
 @pytest.fixture
 def shell(monkeypatch):
-    monkeypatch.setattr(boot, "console", lambda **options: None)
-    monkeypatch.setattr(boot, "read_only", lambda **options: None)
+    monkeypatch.setattr(boot, "console", lambda **options: boot.require_server())
+    monkeypatch.setattr(boot, "read_only", lambda **options: boot.require_server())
     on_sigterm = signal.getsignal(signal.SIGTERM)
     yield Shell(monkeypatch)
     signal.signal(signal.SIGTERM, on_sigterm)
+
+
+@pytest.fixture(params=["local", "remote"])
+def either_shell(request, shell, world):
+    """Runs the test on the data directory, and again with the token of someone as powerful."""
+    if request.param == "remote":
+        shell.use_token_of(world.person("root", "admin", "operator"))
+    return shell

@@ -6,3 +6,10 @@ def test_import_and_export(world, shell, tmp_path):
     assert "headings like those" in shell.refusal("import", "-", input="team,hostz\na,b\n")
     assert "all of them in an xlsx file" in shell.refusal("export", "all")
     assert "Row 2, column B (limit)" in shell.refusal("import", "-", input="pool,limit\np,x\n")
+
+
+def test_export_either_way(world, either_shell):
+    world.fleet("gpu1", rack="A1")
+
+    assert either_shell.ok("export", "racks").splitlines()[1] == "gpu1,A1,main,"
+    assert "“nope”" in either_shell.refusal("export", "racks", "--cluster", "nope")
