@@ -102,7 +102,7 @@ class NodeStack:
         key = f"{reference}-{self.change.created_at:%Y%m%dT%H%M%S}"
         key += f"-{step.part + 1}" if step.part else ""
         # A head node keeps the files of many nodes.
-        key += f"@{self.node.name}" if step.spec.runs_on == "head_node" else ""
+        key += f"@{self.node.reached_as}" if step.spec.runs_on == "head_node" else ""
         by_prefix = {
             "PARAM": part.parameters,
             "BEFORE": self.stack.as_seen_by(step.part, self.stack.after(self.before, earlier)),
@@ -111,7 +111,7 @@ class NodeStack:
             "SEATRIAL": {
                 "change": reference,
                 "key": key,
-                "node": self.node.name,
+                "node": self.node.reached_as,
                 "platform": " ".join(self.platform),
             },
         }

@@ -41,7 +41,7 @@ def warn_of_returns() -> None:
     back = fitted.filter(Exists(replaced), ~Exists(warned))
     for each in back.select_related("device"):
         with transaction.atomic():
-            Asset.objects.select_for_update(no_key=True).only("pk").get(pk=each.asset_id)
+            Asset.all_objects.select_for_update(no_key=True).only("pk").get(pk=each.asset_id)
             if back.filter(pk=each.pk).exists():
                 place = {"asset_id": each.asset_id, "slot": each.slot, "device": each.device}
                 times = {"at": each.since, "last_at": each.since}

@@ -30,7 +30,7 @@ class Steps(Document):
             script=f"{self.included}\n{spec.run}",
             environment={
                 "SEATRIAL_KEY": f"{repair.reference}-{repair.opened_at:%Y%m%dT%H%M%S}",
-                "SEATRIAL_NODE": repair.asset.name,
+                "SEATRIAL_NODE": repair.asset.reached_as,
                 "BEFORE_MIG_LAYOUT": repair.mig_layout,
             },
         )

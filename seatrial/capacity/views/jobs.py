@@ -54,7 +54,7 @@ def job_detail(request: Request, pk: int) -> HttpResponse:
     visible = Job.objects.visible_to(request.actor)
     job = get_object_or_404(visible.select_related("cluster", "team"), pk=pk)
     runs = visible.filter(cluster=job.cluster, scheduler=job.scheduler, key=job.key)
-    nodes = Asset.objects.visible_to(request.actor).filter(jobs=job).with_status()
+    nodes = Asset.all_objects.visible_to(request.actor).filter(jobs=job).with_status()
     context = {
         "job": job,
         "nodes": nodes[:MAX_NODES],

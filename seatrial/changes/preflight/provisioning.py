@@ -64,5 +64,5 @@ def _of_head_nodes(procedures: Sequence[Procedure], targets: Sequence[Asset]) ->
 def _is_named(node: Asset, name: str) -> bool:
     """With or without its domain."""
     wanted = f"{name.lower()}."
-    own = [f"{each.lower()}." for each in (node.name, node.hostname) if each]
+    own = [f"{each.lower()}." for each in (node.name, node.address, node.hostname) if each]
     return any(each.startswith(wanted) or wanted.startswith(each) for each in own)

@@ -73,7 +73,7 @@ def of_job(
             end,
             job,
         )
-    nodes = list(Asset.objects.visible_to(actor).filter(jobs=job)) if job.started_at else []
+    nodes = list(Asset.all_objects.visible_to(actor).filter(jobs=job)) if job.started_at else []
     last = job.until if job.ended_at or job.is_stale else timezone.now()
     start, end = _period(len(nodes), start, min(end or last, last), earliest=job.started_at)
     caveats = []

@@ -83,7 +83,7 @@ def _nodes(faults: QuerySet[Fault], incidents: QuerySet[Incident]) -> list[OnNod
         (faulty.get(pk, (0,))[0], opened.get(pk, (0,))[0], pk) for pk in faulty.keys() | opened
     ]
     worst = sorted((each for each in tallies if max(each[:2]) > 1), reverse=True)[:MAX_ROWS]
-    assets = Asset.objects.in_bulk([pk for *_, pk in worst])
+    assets = Asset.all_objects.in_bulk([pk for *_, pk in worst])
     return [
         OnNode(assets[pk], bad, many, max(each[pk][1] for each in (faulty, opened) if pk in each))
         for bad, many, pk in worst

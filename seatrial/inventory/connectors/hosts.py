@@ -24,7 +24,7 @@ def host_of(node: Asset, transport: str = "") -> Host:
     """The node may be unsaved, as at its first discovery. `transport` overrides its own."""
     transport = transport or node.transport
     if transport == Transport.SIMULATED:
-        return SimulatedHost(simulated_fleet_dir() / node.name)
+        return SimulatedHost(simulated_fleet_dir() / node.reached_as)
     try:
         site = site_config.load(settings.DATA_DIR, node.cluster.name)
         if transport == Transport.KUBERNETES:
@@ -32,7 +32,7 @@ def host_of(node: Asset, transport: str = "") -> Host:
     except Invalid as error:
         raise HostError(str(error)) from None
     if transport == Transport.SSH:
-        return ssh_host(node.name, site, settings.DATA_DIR)
+        return ssh_host(node.reached_as, site, settings.DATA_DIR)
     if transport == Transport.LOCAL:
         return local_host(site, settings.DATA_DIR)
     raise HostError(f"{node.name} is known only from an imported file. Discover it first.")
@@ -56,7 +56,7 @@ def pod_on(node: Asset) -> NodePod:
     credential = credentials.named(source.settings["credential"], node.cluster.name)
     states = node.scheduler_states.all() if node.pk else ()
     names = (each.name for each in states if each.scheduler == Scheduler.KUBERNETES)
-    return NodePod(credential, next(names, node.name))
+    return NodePod(credential, next(names, node.reached_as))
 
 
 def host_for(node: Asset, runs_on: str) -> Host:
@@ -86,4 +86,5 @@ def rendezvous_of(node: Asset) -> str | None:
         site = site_config.load(settings.DATA_DIR, node.cluster.name)
     except Invalid:
         return None
-    return (site.rendezvous_by_node or {}).get(node.name, site.rendezvous)
+    by_node = site.rendezvous_by_node or {}
+    return by_node.get(node.name, by_node.get(node.reached_as, site.rendezvous))

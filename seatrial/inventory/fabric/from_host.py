@@ -127,7 +127,7 @@ def _switch_of(node: Asset, neighbour: Neighbour, at: datetime) -> Asset:
     name = port_names.short(port_names.of_switch(neighbour.name))
     tail = re.sub(r"[^A-Za-z0-9]", "", neighbour.chassis)
     for each in filter(None, (name, f"{name or 'switch'}-{tail}", f"switch-{node.pk}-{tail}")):
-        asset, is_new = Asset.objects.get_or_create(
+        asset, is_new = Asset.all_objects.get_or_create(
             cluster_id=node.cluster_id,
             name=each,
             defaults={"kind": Asset.Kind.SWITCH, "transport": transport, "observed_at": at},

@@ -22,7 +22,7 @@ _CONDITIONS_KEPT = 100
 def lock(cluster_id: int) -> dict[int, Asset]:
     """Lock the cluster and all its assets, since a node's report writes links under its lock."""
     clusters.lock(cluster_id)
-    assets = Asset.objects.filter(cluster=cluster_id).select_for_update(no_key=True)
+    assets = Asset.all_objects.filter(cluster=cluster_id).select_for_update(no_key=True)
     return {asset.pk: asset for asset in assets.order_by("pk")}
 
 

@@ -130,7 +130,7 @@ def _store_bursts(
 ) -> list[Fault]:
     if not found:
         return []
-    Asset.objects.select_for_update(no_key=True).only("pk").get(pk=node.pk)
+    Asset.all_objects.select_for_update(no_key=True).only("pk").get(pk=node.pk)
     related = Q(xid__in={each.xid for each in found}) | Q(sxid__in={each.sxid for each in found})
     if uncoded := {each.kind for each in found} - {Kind.XID, Kind.SXID}:
         related |= Q(kind__in={*uncoded, Kind.OFF_BUS}) | Q(xid__in=xid_catalog.OF_DEAD_GPUS)

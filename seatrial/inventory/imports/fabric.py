@@ -175,7 +175,7 @@ def _devices(node: Asset, nics: list[Nic], effect: Effect) -> dict[tuple[str, st
 
 
 def _locked(incoming: Incoming[Any]) -> Asset:
-    incoming.node.refresh_from_db(from_queryset=Asset.objects.select_for_update(no_key=True))
+    incoming.node.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
     return incoming.node
 
 

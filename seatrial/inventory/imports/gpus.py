@@ -66,7 +66,7 @@ def store_scrape(incoming: Incoming[Scrape]) -> Effect:
 
 def store_snapshot(incoming: Incoming[Any], snapshot: Snapshot) -> Effect:
     node, effect = incoming.node, Effect()
-    node.refresh_from_db(from_queryset=Asset.objects.select_for_update(no_key=True))
+    node.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
     snapshot = _identified(node, snapshot, effect)
     before, known_faults = _facts(node), set(node.faults.values_list("pk", flat=True))
     if (known_at := _last_certain_reading(node)) and incoming.at < known_at:

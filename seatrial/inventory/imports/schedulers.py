@@ -115,7 +115,7 @@ def _store(incoming: Incoming[Any], scheduler: Scheduler, listed: list[Listed]) 
     for piece in batched_writes.pieces(list(nodes), _AT_ONCE):
         found = {nodes[name]: by_name[name] for name in piece}
         if batched_writes.is_accepted():  # others may have edited the nodes between batches
-            fresh = Asset.objects.in_bulk([node.pk for node in found])
+            fresh = Asset.all_objects.in_bulk([node.pk for node in found])
             found = {fresh[node.pk]: each for node, each in found.items()}
         _store_states(found, scheduler, incoming.at, effect)
     if effect.outdated:

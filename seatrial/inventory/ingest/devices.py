@@ -175,7 +175,7 @@ def _leave_former_node(intake: Intake, device: Device) -> None:
         Event.objects.create(
             asset=device.asset, device=device, at=intake.at, kind=Event.Kind.DEVICE, summary=summary
         )
-        former = Asset.objects.select_for_update(no_key=True).get(pk=device.asset_id)
+        former = Asset.all_objects.select_for_update(no_key=True).get(pk=device.asset_id)
         if device.kind == Kind.GPU:
             former.emptied_slots.append(device.slot)
         # Its next report must be read in full, even if it is the same as its last.

@@ -39,7 +39,7 @@ def take_live(
         differs = any(_differs(device, reading) for device, reading in gpus.items())
         if differs or any(_has_new_xid(*pair, known_xids) for pair in gpus.items()):
             with commit():
-                node = Asset.objects.get(pk=pk)
+                node = Asset.all_objects.get(pk=pk)
                 if differs:
                     seen = [with_peers(reading, device) for device, reading in gpus.items()]
                     ingest(node, Snapshot(gpus=seen), at=at, contacted=False)

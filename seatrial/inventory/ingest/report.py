@@ -42,7 +42,7 @@ def ingest(
     node: Asset, snapshot: Snapshot, *, at: datetime, contacted: bool = True
 ) -> IngestResult:
     """Store the snapshot that a source took at `at`. `contacted` is false for a saved file."""
-    node.refresh_from_db(from_queryset=Asset.objects.select_for_update(no_key=True))
+    node.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
     if node.observed_at and at < node.observed_at:
         return IngestResult.OUTDATED
     return ingest_reports([(Intake(node, at), snapshot)], contacted=contacted)[0]
@@ -131,7 +131,7 @@ def _finish(intake: Intake, snapshot: Snapshot, last_boot: str, *, is_new: bool)
 
 @transaction.atomic
 def note_unreachable(node: Asset, reason: str) -> None:
-    node.refresh_from_db(from_queryset=Asset.objects.select_for_update(no_key=True))
+    node.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
     if not node.unreachable:
         event = Event(asset=node, kind=Event.Kind.CONTACT, at=timezone.now(), summary="Unreachable")
         save_events(node, [event])

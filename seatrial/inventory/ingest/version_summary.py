@@ -20,4 +20,4 @@ def summarise_versions(assets: Collection[Asset]) -> None:
             asset.running_versions = summary
             outdated[summary].append(asset.pk)
     for summary, pks in outdated.items():
-        Asset.objects.filter(pk__in=pks).update(running_versions=summary)
+        Asset.all_objects.filter(pk__in=pks).update(running_versions=summary)

@@ -33,7 +33,7 @@ def record_versions(
     """
     if unknown := versions.keys() - COMPONENTS.keys():
         raise ValueError(f"no component is named {min(unknown)}")
-    asset.refresh_from_db(from_queryset=Asset.objects.select_for_update(no_key=True))
+    asset.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
     from_host = set()
     if asset.report_changed_at:
         rows = asset.versions.filter(**{f"{aspect}_at": asset.report_changed_at})

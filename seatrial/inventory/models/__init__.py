@@ -1,5 +1,5 @@
 from seatrial.inventory.models.allocations import Allocation
-from seatrial.inventory.models.assets import Asset, NvLinkDomain, Pool, Rack, Transport
+from seatrial.inventory.models.assets import Alias, Asset, NvLinkDomain, Pool, Rack, Transport
 from seatrial.inventory.models.devices import Device, Placement, Standard, Version
 from seatrial.inventory.models.discoveries import Discovery, DiscoveryHost
 from seatrial.inventory.models.draining import Drain, Reconciler, Reservation
@@ -12,6 +12,7 @@ from seatrial.inventory.models.settings import Setting
 from seatrial.inventory.models.sources import Source
 
 __all__ = [
+    "Alias",
     "Allocation",
     "Asset",
     "Device",

@@ -88,6 +88,7 @@ class Transport(models.TextChoices):
 class Status(models.TextChoices):
     """One word for a node, most pressing first."""
 
+    RETIRED = "retired"
     QUARANTINED = "quarantined"
     CHANGING = "changing"
     VERIFYING = "verifying"
@@ -136,6 +137,7 @@ class AssetQuerySet(models.QuerySet["Asset"]):
         listed = _scheduler_has(Q(observed_at__gte=timezone.now() - STATE_STALE_AFTER))
         fresh |= Q(listed, observed_at=None)
         status = Case(
+            When(retired_at__isnull=False, then=Value(Status.RETIRED.value)),
             When(_held(kind=Hold.Kind.QUARANTINE), then=Value(Status.QUARANTINED.value)),
             When(_held(kind=Hold.Kind.CHANGE), then=Value(Status.CHANGING.value)),
             When(_held(kind=Hold.Kind.RUN), then=Value(Status.VERIFYING.value)),
@@ -161,6 +163,14 @@ class AssetQuerySet(models.QuerySet["Asset"]):
         )
 
 
+class _InUse(models.Manager["Asset"]):
+    def get_queryset(self) -> models.QuerySet["Asset"]:
+        return super().get_queryset().filter(retired_at=None)
+
+
+InUseManager = _InUse.from_queryset(AssetQuerySet)
+
+
 class Asset(models.Model):
     class Kind(models.TextChoices):
         NODE = "node"
@@ -176,9 +186,18 @@ class Asset(models.Model):
         NvLinkDomain, models.PROTECT, null=True, blank=True, related_name="assets"
     )
     transport = models.CharField(max_length=10, choices=Transport, default=Transport.NONE)
+    address = models.CharField(
+        max_length=253, blank=True, help_text="The name by which it is reached, if not its own."
+    )
+    retired_at = models.DateTimeField(null=True, blank=True)
+    retired_reason = models.TextField(blank=True)
 
     # The rest is observed, not entered. Mostly `seatrial.inventory.ingest` writes it.
     observed_at = models.DateTimeField(null=True, blank=True)
+    reported_again_at = models.DateTimeField(
+        null=True, blank=True, help_text="The last sign of life since it was retired."
+    )
+    reported_again_by = models.CharField(max_length=300, blank=True)
     proven_at = models.DateTimeField(
         null=True, blank=True, help_text="When it last passed a suite."
     )
@@ -202,7 +221,10 @@ class Asset(models.Model):
     # JSON, but kept as text, which is quicker to group by. See `selectors.fleet_totals`.
     running_versions = models.TextField(blank=True)
 
-    objects = AssetQuerySet.as_manager()
+    # The default leaves retired nodes out, so `cluster.assets` and `pool.assets` do too.
+    objects = InUseManager()
+    # For history, for locks, and for whatever must not mistake a retired node for a new one.
+    all_objects = AssetQuerySet.as_manager()
 
     class Meta:
         ordering = ["name", "id"]
@@ -219,9 +241,29 @@ class Asset(models.Model):
         return self.observed_at if read_at and read_at == self.report_changed_at else read_at
 
     @property
+    def reached_as(self) -> str:
+        """The name to give SSH, exporters, BMC address patterns and the provisioner."""
+        return self.address or self.name
+
+    @property
     def simulated(self) -> bool:
         return self.transport == Transport.SIMULATED
 
     @property
     def is_stale(self) -> bool:
         return self.observed_at is None or self.observed_at < timezone.now() - STALE_AFTER
+
+
+class Alias(models.Model):
+    """Another name of a node: one that it had before, or under which its hardware has reported."""
+
+    asset = models.ForeignKey(Asset, models.PROTECT, related_name="aliases")
+    name = models.CharField(max_length=253)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint("asset", "name", name="alias_once")]
+        verbose_name_plural = "aliases"
+
+    def __str__(self) -> str:
+        return self.name

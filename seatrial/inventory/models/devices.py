@@ -128,7 +128,8 @@ class Placement(models.Model):
 
 class VersionQuerySet(OnAssetQuerySet["Version"]):
     def fitted(self) -> Self:
-        return self.exclude(device__state=Device.State.REMOVED)
+        """Those of the hardware in use: not of a removed device, nor of a retired node."""
+        return self.filter(asset__retired_at=None).exclude(device__state=Device.State.REMOVED)
 
 
 class Version(models.Model):

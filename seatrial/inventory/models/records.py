@@ -123,6 +123,7 @@ class Event(models.Model):
         VERDICT = "verdict"
         REPORT = "report"
         FAULT = "fault"
+        CORRECTION = "correction"
 
     DIFFERENCES = (Kind.VERSION, Kind.SETTING, Kind.DEVICE, Kind.LINK)
 

@@ -145,7 +145,7 @@ def configure_pool(
 @transaction.atomic
 def retire_device(actor: Actor, device: Device, reason: str) -> None:
     """Say that a missing device was taken out on purpose, so that its node is whole without it."""
-    node = Asset.objects.select_for_update(no_key=True).get(pk=device.asset_id)
+    node = Asset.all_objects.select_for_update(no_key=True).get(pk=device.asset_id)
     actor.require(Permission.OPERATE, node.cluster_id)
     reason = required(reason, "a reason")
     missing = Device.objects.filter(pk=device.pk, asset=node, state=Device.State.MISSING)
@@ -173,7 +173,7 @@ def retire_device(actor: Actor, device: Device, reason: str) -> None:
 def accept_empty_slots(actor: Actor, node: Asset, reason: str) -> None:
     """Say that the GPUs which went to other nodes are not to be replaced."""
     actor.require(Permission.OPERATE, node.cluster_id)
-    node.refresh_from_db(from_queryset=Asset.objects.select_for_update(no_key=True))
+    node.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
     reason = required(reason, "a reason")
     if not node.emptied_slots:
         raise Conflict(f"No GPU of {node} has gone to another node.")

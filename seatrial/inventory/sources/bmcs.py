@@ -97,9 +97,9 @@ def require_pattern(pattern: str) -> None:
 def own_address(node: Asset, pattern: str) -> str:
     """Refuses one that another node would have too, since only one of them can be right."""
     require_pattern(pattern)
-    address = _require_filled(pattern, node.name)
-    others = node.cluster.assets.nodes().exclude(pk=node.pk).values_list("name", flat=True)
-    if any(_filled(pattern, name) == address for name in others):
+    address = _require_filled(pattern, node.reached_as)
+    others = node.cluster.assets.nodes().exclude(pk=node.pk).values_list("address", "name")
+    if any(_filled(pattern, reached_as or name) == address for reached_as, name in others):
         raise Invalid(f"{pattern} gives {node} the same BMC as another node.")
     return address
 

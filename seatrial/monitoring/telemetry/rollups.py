@@ -63,7 +63,9 @@ def _roll_up(hour: datetime) -> None:
     end = hour + Hour.LENGTH - timedelta(seconds=1)
     sampled = Minute.objects.filter(asset=OuterRef("pk"), at__range=(hour, end))
     done = Hour.objects.filter(asset=OuterRef("pk"), at=hour)
-    nodes = list(Asset.objects.filter(~Exists(done), Exists(sampled)).values_list("pk", flat=True))
+    nodes = list(
+        Asset.all_objects.filter(~Exists(done), Exists(sampled)).values_list("pk", flat=True)
+    )
     for first in range(0, len(nodes), _NODES_AT_ONCE):
         hours = list(summarise(nodes[first : first + _NODES_AT_ONCE], hour, end))
         Hour.objects.bulk_create(hours, ignore_conflicts=True)

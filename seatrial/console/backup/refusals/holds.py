@@ -51,4 +51,6 @@ def _node(replaced: Asset) -> Asset:
     """Finds the node by name. One discovered after the backup is created, and read again later."""
     cluster, _ = Cluster.objects.get_or_create(name=replaced.cluster.name)
     defaults = {"kind": replaced.kind, "transport": replaced.transport}
-    return Asset.objects.get_or_create(cluster=cluster, name=replaced.name, defaults=defaults)[0]
+    return Asset.all_objects.get_or_create(cluster=cluster, name=replaced.name, defaults=defaults)[
+        0
+    ]

@@ -48,8 +48,8 @@ class ExporterSettings(TelemetrySettings):
         authorization, tls = credential.authorization(), credential.tls()
 
         def read(node: Asset) -> dcgm.Scraped:
-            credential.require_destination(self._url(node.name))
-            return _scrape(self._url(node.name), authorization, tls)
+            credential.require_destination(self._url(node.reached_as))
+            return _scrape(self._url(node.reached_as), authorization, tls)
 
         fitted = store.gpus_of(nodes)
         problems, said = [], dict[int, dict[str, GpuHealth]]()
