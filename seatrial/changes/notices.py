@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from seatrial.changes.models import Change, Target, Unit
 from seatrial.changes.unit_transitions import Phase, Result
+from seatrial.core import time_zones
 from seatrial.core.models import Team
 from seatrial.core.text import count
 from seatrial.inventory.formats import hostlist
@@ -72,7 +73,7 @@ def ask_for_decision(unit: Unit, targets: list[Target], why: str) -> None:
         f"{_fold(targets)} has no baseline." if blocked else f"{_fold(targets)} is inconclusive.",
         why,
         f"It stays out of service. Unless someone decides by "
-        f"{timezone.localtime(unit.deadline):%Y-%m-%d %H:%M %Z}, it is "
+        f"{time_zones.site_time(unit.deadline)}, it is "
         f"{'skipped' if blocked else 'taken to have failed'}.",
     ]
     _write(change, Event.DECISION_WANTED, "\n".join(filter(None, lines)), targets=targets)

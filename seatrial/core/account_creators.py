@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
 from django.db.models import F, QuerySet
-from django.utils import timezone
 
+from seatrial.core import time_zones
 from seatrial.core.actors import Actor, Via
 from seatrial.core.models import AuditEntry, Grant, GroupRole, Token, User
 
@@ -97,4 +97,4 @@ def _gave(entry: AuditEntry, grant: Grant) -> bool:
 
 
 def _day(entry: AuditEntry) -> str:
-    return f"{timezone.localtime(entry.at):%Y-%m-%d}"
+    return str(time_zones.site_date(entry.at))

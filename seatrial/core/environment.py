@@ -60,7 +60,8 @@ LEASE_SECONDS = Number(
 )
 TIME_ZONE = Variable(
     "SEATRIAL_TIME_ZONE",
-    "The zone in which times are shown, and the last choice for local times in imported files.",
+    "The site's zone: that of the API, the commands, notices and reports by day, and the last "
+    "choice for local times in imported files. Pages are in their reader's zone.",
     "UTC",
 )
 LOG_LEVEL = Variable(

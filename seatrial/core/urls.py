@@ -23,6 +23,7 @@ urlpatterns = [
     path("sign-in/sso/callback/", sign_in.sso_callback, name="sso-callback"),
     path("sign-out/", sign_in.SignOut.as_view(), name="sign-out"),
     path("account/", account.account, name="account"),
+    path("account/time-zone/", account.time_zone, name="time-zone"),
     path("account/authenticator/", authenticator.manage, name="authenticator"),
     path("people/groups/", group_roles.group_roles, name="group-roles"),
     path("people/groups/<int:pk>/remove/", group_roles.remove, name="group-role-remove"),

@@ -8,14 +8,17 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from html import escape
+from operator import attrgetter
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.core.mail import EmailMessage
 from django.core.mail.backends.smtp import EmailBackend
+from django.utils import timezone
 from pydantic import Field
 
-from seatrial.core import site_config
+from seatrial.core import site_config, time_zones
 from seatrial.core.credentials import Credential
 from seatrial.core.documents import Document
 from seatrial.core.errors import Invalid
@@ -70,10 +73,11 @@ class Email(Destination):
     def deliveries(self, name: str, notice: Notice, link: str) -> Iterator[Delivery]:
         # One email for each address, so that a dead one neither delays nor repeats the others'
         # mail.
-        for address in self.to or _recipients(notice):
-            yield f"{name}: {address}", partial(self._send, address, notice, link)
+        zones = dict.fromkeys(self.to, timezone.get_default_timezone()) or _recipients(notice)
+        for address, zone in zones.items():
+            yield f"{name}: {address}", partial(self._send, address, zone, notice, link)
 
-    def _send(self, address: str, notice: Notice, link: str) -> None:
+    def _send(self, address: str, zone: ZoneInfo, notice: Notice, link: str) -> None:
         server = EmailBackend(
             self.host,
             self.port,
@@ -83,12 +87,13 @@ class Email(Destination):
             use_ssl=self.security == "tls",
             timeout=TIMEOUT_S,
         )
-        body = f"{notice.body}\n\n{link}".strip()
+        subject = time_zones.with_local_times(notice.subject, zone)
+        body = f"{time_zones.with_local_times(notice.body, zone)}\n\n{link}".strip()
         # Django would otherwise look up this machine's name to make one.
         identity = hashlib.sha256(f"{_message_id(notice)}/{address}".encode()).hexdigest()[:32]
         headers = {"Message-ID": f"<{identity}@seatrial.invalid>"}
         try:
-            mail = EmailMessage(notice.subject, body, self.sender, [address], headers=headers)
+            mail = EmailMessage(subject, body, self.sender, [address], headers=headers)
             server.send_messages([mail])
         except (smtplib.SMTPException, OSError, ValueError) as error:
             raise Undelivered(str(error) or type(error).__name__) from None
@@ -158,7 +163,8 @@ def configured() -> tuple[dict[str, Destination], list[str]]:
     return found, problems
 
 
-def _recipients(notice: Notice) -> list[str]:
+def _recipients(notice: Notice) -> dict[str, ZoneInfo]:
+    """Each address, with its reader's time zone."""
     grants = Grant.objects.filter(user__is_active=True).select_related("user")
     here = [grant for grant in grants if grant.cluster_id in (None, notice.cluster_id)]
     authors = {grant.user for grant in here if grant.user_id in notice.change_authors}
@@ -175,7 +181,9 @@ def _recipients(notice: Notice) -> list[str]:
         if notice.event == Notice.Event.DECISION_WANTED:
             # Any operator may decide, and the authors may be asleep.
             people |= {grant.user for grant in here if grant.role == Role.OPERATOR}
-    return sorted({person.email for person in people if person.email})
+    return {
+        each.email: each.zone() for each in sorted(people, key=attrgetter("email")) if each.email
+    }
 
 
 def _message_id(notice: Notice) -> str:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from seatrial.core import time_zones
 from seatrial.core.models import Identity
 from seatrial.core.services import clusters
 from seatrial.core.text import count
@@ -23,9 +24,9 @@ def warn() -> None:
     for identity in due.filter(user__is_active=True).select_related("user"):
         user, at = identity.user, identity.tokens_lapse_at
         tokens = user.tokens.filter(revoked_at=None).exclude(expires_at__lte=at).count()
-        if not tokens:
+        if not (tokens and at):
             continue
-        subject = f"The API tokens of {user} lapse at {timezone.localtime(at):%Y-%m-%d %H:%M %Z}"
+        subject = f"The API tokens of {user} lapse at {time_zones.site_time(at)}"
         body = (
             f"{count(tokens, 'token')} will stop working then, unless {user} first signs in to "
             "Seatrial by single sign-on. A script that must outlast its author needs an account "

@@ -45,7 +45,7 @@ def test_a_hold_has_an_expected_end_that_can_be_moved_and_releases_nothing(
 ):
     page, api = signed_in(world.operator), with_token(world.operator)
     soon = timezone.localtime().replace(second=0, microsecond=0) + timedelta(days=1)
-    for typed, problem in (("2001-01-01T10:00", "already passed"), ("soon", "Enter a valid")):
+    for typed, problem in (("2001-01-01T10:00", "already passed"), ("soon", "Enter a date")):
         given = {"reason": "Fan", "expected_end": typed}
         assert problem in page.post(f"/nodes/{node.pk}/hold/", given, follow=True).text
     page.post(f"/nodes/{node.pk}/hold/", {"reason": "Fan", "expected_end": f"{soon:%FT%R}"})

@@ -161,6 +161,21 @@ def test_mail_goes_to_the_people_concerned(lab, mailbox, monkeypatch):
     assert f"https://console.example/changes/{change.pk}/" in mailbox[0].get_content()
 
 
+def test_an_email_adds_its_readers_own_time(lab, mailbox):
+    server = {"host": "127.0.0.1", "port": mailbox.port, "security": "none"}
+    configure(lab, mail={"kind": "email", "sender": "console@example.org", **server})
+    people.update_user(lab.admin, lab.approver.user, email="approver@example.org")
+    people.choose_time_zone(lab.approver, "Asia/Tokyo")
+    lab.fleet("gpu1")
+    lab.submitted("gpu1", window={"start": "2999-01-01 22:00", "end": "2999-01-02 06:00"})
+
+    lab.work()
+
+    (mail,) = mailbox
+    own = "(Wed 2999-01-02 07:00 JST to Wed 2999-01-02 15:00 JST)"
+    assert f"Tue 2999-01-01 22:00 to Wed 2999-01-02 06:00 UTC {own}" in mail.get_content()
+
+
 def test_a_failing_destination_is_retried_and_the_others_are_not_repeated(lab, hook, monkeypatch):
     monkeypatch.setenv("HOOK_KEY", "shared key")
     monkeypatch.setenv("SLACK_URL", f"{hook.url}/hidden-path")

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from seatrial.capacity.models import CapacityRequest
-from seatrial.core import audit
+from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.models import Cluster, Team
@@ -121,5 +121,5 @@ def _notify(asked: CapacityRequest, event: Notice.Event, body: str, team: Team |
 
 
 def _term(start: datetime | None, end: datetime | None) -> str:
-    first, last = (at and f"{timezone.localtime(at):%Y-%m-%d %H:%M %Z}" for at in (start, end))
+    first, last = (at and time_zones.site_time(at) for at in (start, end))
     return f"from {first or 'now'}" + (f" until {last}" if last else ", with no end")

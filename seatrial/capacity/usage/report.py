@@ -9,6 +9,7 @@ from django.utils import timezone
 from seatrial.capacity.usage import energy, periods
 from seatrial.capacity.usage.cluster_usage import Survey
 from seatrial.capacity.usage.tally import Figures, Sum, Tally
+from seatrial.core import time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Forbidden, Invalid
 from seatrial.core.models import Cluster, Team
@@ -73,7 +74,7 @@ def make(
     with_telemetry: bool = True,
 ) -> TeamUsageReport:
     chosen, places = _scope(actor, team, cluster)
-    last_day = last_day or timezone.localdate()
+    last_day = last_day or time_zones.site_date()
     first_day = first_day or max(last_day, date(1900, 1, 1)) - timedelta(DEFAULT_DAYS - 1)
     step = step or periods.step_for(first_day, last_day)
     zone, now = timezone.get_default_timezone(), timezone.now()
@@ -124,5 +125,5 @@ def _line(team: Team | None, tally: Tally) -> Line:
 
 def _cell(value: datetime | float | None) -> str:
     if isinstance(value, datetime):
-        return timezone.localtime(value).isoformat(timespec="seconds")
+        return value.astimezone(timezone.get_default_timezone()).isoformat(timespec="seconds")
     return "" if value is None else f"{value:z.3f}".rstrip("0").removesuffix(".")

@@ -3,10 +3,9 @@
 import json
 from typing import NamedTuple
 
-from django.utils import timezone
-
 from seatrial.capacity.templatetags.capacity import amount
 from seatrial.capacity.usage.report import TeamUsageReport
+from seatrial.core import time_zones
 
 
 class Series(NamedTuple):
@@ -62,7 +61,7 @@ def _chart(
     ]
     columns = []
     for period, row in zip(periods, rows, strict=True):
-        start = timezone.localtime(period.start)
+        start = time_zones.site_date(period.start)
         said = (f"{it.label}: {amount(row[it]) if it in row else 'not known'}" for it in series)
         columns.append(
             {

@@ -2,7 +2,6 @@
 
 import django_tables2 as tables
 from django import forms
-from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -92,8 +91,7 @@ def ask(request: Request, pk: int) -> HttpResponse:
             asked = capacity_requests.ask(request.actor, team, **form.cleaned_data)
             messages.success(request, "The operators have your request.")
             return redirect("capacity-request", asked.pk)
-    lede = f"Times are in {settings.TIME_ZONE}."
-    return show_form(request, form, f"Ask for capacity for {team}", "Ask", lede=lede)
+    return show_form(request, form, f"Ask for capacity for {team}", "Ask")
 
 
 @form_page
@@ -109,7 +107,7 @@ def grant(request: Request, pk: int) -> HttpResponse:
             return redirect("capacity-request", asked.pk)
     free = allocations.free_nodes(asked.cluster, later or timezone.now(), asked.ends_at)
     names = Truncator(inventory.folded(free.only("name"))).chars(300) or "none"
-    lede = f"Working, and free on the dates asked for: {names}. Times are in {settings.TIME_ZONE}."
+    lede = f"Working, and free on the dates asked for: {names}."
     return show_form(request, form, f"Grant {asked}", "Allocate", lede=lede)
 
 

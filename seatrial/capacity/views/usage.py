@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -19,6 +20,7 @@ def report(request: Request) -> HttpResponse:
             found = reports.make(request.actor, **form.cleaned_data)
     context = {
         "report": found,
+        "site_zone": settings.TIME_ZONE,
         "problems": form.problems,
         "teams": people.teams_visible_to(request.actor),
         "clusters": reports.clusters_of(request.actor, found.team if found else None),

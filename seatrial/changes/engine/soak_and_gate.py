@@ -12,7 +12,7 @@ from seatrial.changes.engine import units
 from seatrial.changes.models import Change, Soak, Target, Wave
 from seatrial.changes.unit_transitions import CHANGED, Phase
 from seatrial.changes.wave_transitions import WaveSignal
-from seatrial.core import leases
+from seatrial.core import leases, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.leases import Lease, Wait
 from seatrial.inventory.connectors.hosts import host_of
@@ -50,7 +50,7 @@ def start_or_check_soak(change: Change, wave: Wave) -> bool:
 
 def why_waiting(wave: Wave) -> str:
     soak = wave.soaks.first() if wave.state == Wave.State.SOAKING else None
-    return f"“{wave}” soaks until {timezone.localtime(soak.until):%a %H:%M %Z}" if soak else ""
+    return f"“{wave}” soaks until {time_zones.site_time(soak.until)}" if soak else ""
 
 
 def found_fault(change: Change) -> bool:

@@ -8,6 +8,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from seatrial.changes.recurrence import Span
+from seatrial.core import time_zones
 from seatrial.core.models import Team
 
 
@@ -37,7 +38,7 @@ class ServiceLevel(models.Model):
 
 class AvoidedDatesQuerySet(models.QuerySet["AvoidedDates"]):
     def coming(self) -> Self:
-        return self.filter(last_day__gte=timezone.localdate())
+        return self.filter(last_day__gte=time_zones.site_date())
 
 
 class AvoidedDates(models.Model):
@@ -65,4 +66,5 @@ class AvoidedDates(models.Model):
     @property
     def span(self) -> Span:
         days = (self.first_day, self.last_day + timedelta(days=1))
-        return Span(*(timezone.make_aware(datetime.combine(day, time())) for day in days))
+        site = timezone.get_default_timezone()
+        return Span(*(datetime.combine(day, time(), site) for day in days))

@@ -9,6 +9,7 @@ from django.utils import timezone
 from seatrial.changes.formats.plan import Frozen
 from seatrial.changes.preflight.compatibility import Concern, Subject, concerns
 from seatrial.changes.preflight.node_traits import of_gpus
+from seatrial.core import time_zones
 from seatrial.inventory import releases
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.settings import NONE
@@ -35,7 +36,7 @@ class Problem:
 def problems(frozen: Frozen, nodes: list[Asset]) -> list[Problem]:
     if not frozen.stack.changes & set(_CHECKED_COMPONENTS):
         return []
-    known, today, found = releases.load(), timezone.localdate(), defaultdict(list)
+    known, today, found = releases.load(), time_zones.site_date(), defaultdict(list)
     for node, subject in _subjects(frozen, nodes):
         for concern in concerns(subject, known, today):
             found[concern].append(node.name)

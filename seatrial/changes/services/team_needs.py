@@ -3,10 +3,9 @@
 from datetime import date, timedelta
 
 from django.db import transaction
-from django.utils import timezone
 
 from seatrial.changes.models import AvoidedDates, ServiceClass, ServiceLevel
-from seatrial.core import audit
+from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.models import Team
@@ -57,7 +56,7 @@ def avoid(
     actor: Actor, team: Team, *, first_day: date, last_day: date | None = None, reason: str
 ) -> AvoidedDates:
     _lock(actor, team)
-    last_day, today = last_day or first_day, timezone.localdate()
+    last_day, today = last_day or first_day, time_zones.site_date()
     if last_day < first_day:
         raise Invalid("The last day is before the first.")
     if not today <= last_day <= today + MAX_AHEAD or first_day < today - MAX_AHEAD:

@@ -1,11 +1,13 @@
 """What forms share. They only read input: services check what it means."""
 
-from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
 from django import forms
 
+from seatrial.core import time_zones
 from seatrial.core.actors import Actor
+from seatrial.core.forms.moments import MomentField
+from seatrial.core.forms.widgets import OpenSelect
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
@@ -43,15 +45,15 @@ def hosts_field(label: str = "Nodes", **options: Any) -> forms.CharField:
     return forms.CharField(label=label, widget=widget, **options)
 
 
-def moment_field(**options: Any) -> forms.DateTimeField:
-    widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(widget=widget, validators=[_validate_year], **options)
+def moment_field(**options: Any) -> MomentField:
+    return MomentField(**options)
 
 
-def _validate_year(moment: datetime) -> None:
-    """In the first and last years, a zone's offset can take a time out of `datetime`'s range."""
-    if moment.year in (MINYEAR, MAXYEAR):
-        raise forms.ValidationError("That year is out of range.")
+def zone_field(empty: str | None = None, **options: Any) -> forms.CharField:
+    """A menu of time zones. `empty` is what to call the choice of none."""
+    none = [("", empty)] if empty else []
+    widget = OpenSelect(choices=lambda: none + time_zones.choices())
+    return forms.CharField(label="Time zone", widget=widget, required=not empty, **options)
 
 
 def wall_clock_field(**options: Any) -> forms.CharField:

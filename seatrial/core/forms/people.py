@@ -6,7 +6,7 @@ from django import forms
 from django.forms import model_to_dict
 
 from seatrial.core.actors import Actor
-from seatrial.core.forms.base import password_field, prose_field
+from seatrial.core.forms.base import password_field, prose_field, zone_field
 from seatrial.core.forms.edit import EditForm
 from seatrial.core.models import Cluster, Role, Team, User
 from seatrial.core.permissions import Permission
@@ -67,3 +67,7 @@ class TeamForm(EditForm):
 
     def stored(self, team: Team) -> dict[str, Any]:
         return model_to_dict(team, list(self.fields))
+
+
+class TimeZoneForm(forms.Form):
+    time_zone = zone_field("The same as my browser")

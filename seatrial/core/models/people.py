@@ -1,4 +1,5 @@
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.contrib.auth.models import AbstractUser
@@ -9,12 +10,18 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from seatrial.core import time_zones
+
 
 class User(AbstractUser):
     """A person. Rights come from grants alone; people are deactivated, never deleted."""
 
     session_generation = models.PositiveIntegerField(default=0)
     last_deactivated_at = models.DateTimeField(null=True, blank=True)
+    time_zone = models.CharField(max_length=64, blank=True, help_text="Empty for the browser's.")
+    browser_time_zone = models.CharField(
+        max_length=64, blank=True, help_text="At the latest sign-in. Email has no browser to ask."
+    )
 
     class Meta:
         ordering = ["username"]
@@ -23,6 +30,10 @@ class User(AbstractUser):
         """Sessions end when this changes: with the password, `end_sessions` or the TOTP policy."""
         terms = f"{self.password}/{self.session_generation}/{settings.REQUIRE_TOTP}"
         return salted_hmac("seatrial.session", terms, algorithm="sha256").hexdigest()
+
+    def zone(self, in_browser: str = "") -> ZoneInfo:
+        """The zone in which they read and type times."""
+        return time_zones.first_known(self.time_zone, in_browser, self.browser_time_zone)
 
     @property
     def tokens_lapse_at(self) -> datetime | None:

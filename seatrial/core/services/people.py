@@ -7,7 +7,7 @@ from django.db.models import Exists, F, OuterRef, ProtectedError, QuerySet
 from django.utils import timezone
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
-from seatrial.core import audit
+from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor, Via
 from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.models import Cluster, Grant, Identity, Role, Team, User
@@ -123,6 +123,25 @@ def set_password(actor: Actor, user: User, password: str, *, current: str = "") 
     _set_password(user, password)
     user.save(update_fields=["password"])
     audit.record(actor, "user.password", user, f"Set the password of {user}")
+
+
+@transaction.atomic
+def choose_time_zone(actor: Actor, name: str) -> None:
+    """The actor's own. With no name, it is that of their browser."""
+    user = actor.user
+    assert user is not None
+    if name and not time_zones.named(name):
+        raise Invalid(f"“{name}” is not a time zone like Europe/Oslo.")
+    user.time_zone = name
+    user.save(update_fields=["time_zone"])
+    summary = f"Set the time zone of {user} to {name or 'that of their browser'}"
+    audit.record(actor, "user.time_zone", user, summary)
+
+
+def note_browser_time_zone(user: User, name: str) -> None:
+    """The caller has authenticated them."""
+    if time_zones.named(name):
+        User.objects.filter(pk=user.pk).update(browser_time_zone=name)
 
 
 def end_sessions(user: User) -> None:

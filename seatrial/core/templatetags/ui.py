@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.timesince import timesince, timeuntil
 
-from seatrial.core import disk, text
+from seatrial.core import disk, text, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 
@@ -98,7 +98,24 @@ def ago(moment: datetime | None) -> str:
 
 @register.filter
 def when(moment: datetime | None) -> str:
-    return _time(moment, f"{timezone.localtime(moment):%Y-%m-%d %H:%M}") if moment else "–"
+    return _time(moment, time_zones.in_words(moment)) if moment else "–"
+
+
+@register.filter
+def clock(moment: datetime | None) -> str:
+    """The time of day alone, to the second."""
+    return _time(moment, time_zones.in_words(moment, pattern="%H:%M:%S")) if moment else "–"
+
+
+@register.filter
+def with_local_times(sentence: str) -> str:
+    """For text that was written for no one reader, such as a window's period."""
+    return time_zones.with_local_times(str(sentence), timezone.get_current_timezone())
+
+
+@register.simple_tag
+def time_zone() -> str:
+    return timezone.get_current_timezone_name()
 
 
 @register.filter
@@ -133,5 +150,5 @@ def panels(context: template.Context, place: str, **values: object) -> str:
 
 
 def _time(moment: datetime, words: str) -> str:
-    exact = f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
+    exact = f"{time_zones.in_words(moment, pattern=time_zones.SECONDS)} ({time_zone()})"
     return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, words)

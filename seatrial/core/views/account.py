@@ -9,10 +9,18 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from seatrial.core import first_run
+from seatrial.core.forms.people import TimeZoneForm
 from seatrial.core.forms.sign_in import FirstAdministratorForm, OwnPasswordForm
 from seatrial.core.services import people, totp
 from seatrial.core.views import sign_in
-from seatrial.core.views.base import Request, errors_on, form_page, posted
+from seatrial.core.views.base import (
+    Request,
+    browser_time_zone,
+    errors_on,
+    form_page,
+    posted,
+    show_form,
+)
 
 
 @never_cache
@@ -54,3 +62,17 @@ def account(request: Request) -> HttpResponse:
         "connect_key": sign_in.connect_key(request),
     }
     return render(request, "core/account.html", context)
+
+
+@form_page
+def time_zone(request: Request) -> HttpResponse:
+    user = request.actor.user
+    assert user is not None
+    form = TimeZoneForm(posted(request), initial={"time_zone": user.time_zone})
+    if form.is_valid():
+        with errors_on(form):
+            people.choose_time_zone(request.actor, form.cleaned_data["time_zone"])
+            messages.success(request, f"Times are now in {user.zone(browser_time_zone(request))}.")
+            return redirect("account")
+    lede = "You read and type times in it. A window keeps its own zone, and has yours beside it."
+    return show_form(request, form, "Your time zone", "Save", lede=lede)

@@ -10,6 +10,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
@@ -47,11 +48,13 @@ def _signed_in(*methods: str) -> Callable[[View], View]:
                 return redirect_to_login(request.get_full_path() if "GET" in methods else origin)
             request.actor = Actor.of(request.user)
             _unify_line_breaks(request)
-            try:
-                return double_submit.once(request, lambda: view(request, **arguments))
-            except Refused as refusal:
-                context = {"problems": refusal.problems}
-                return render(request, "core/refused.html", context, status=refusal.status)
+            # Not in a middleware, since the API answers everyone in the site's zone.
+            with timezone.override(request.user.zone(browser_time_zone(request))):
+                try:
+                    return double_submit.once(request, lambda: view(request, **arguments))
+                except Refused as refusal:
+                    context = {"problems": refusal.problems}
+                    return render(request, "core/refused.html", context, status=refusal.status)
 
         guarded.methods = methods  # type: ignore[attr-defined]
         return guarded
@@ -70,6 +73,11 @@ def _unify_line_breaks(request: HttpRequest) -> None:
 page = _signed_in("GET", "HEAD")
 form_page = _signed_in("GET", "HEAD", "POST")
 action = _signed_in("POST")
+
+
+def browser_time_zone(request: HttpRequest) -> str:
+    """base.js keeps it in a cookie."""
+    return request.COOKIES.get("time_zone", "")
 
 
 def is_partial(request: HttpRequest) -> bool:

@@ -27,7 +27,7 @@ from seatrial.core.models import User
 from seatrial.core.oidc import Provider
 from seatrial.core.services import people, sign_ins, sso, totp
 from seatrial.core.views.authenticator import enrolment
-from seatrial.core.views.base import errors_on, posted
+from seatrial.core.views.base import browser_time_zone, errors_on, posted
 
 logger = logging.getLogger(__name__)
 
@@ -128,6 +128,7 @@ def second_step(request: HttpRequest) -> HttpResponse:
 
 def _sign_in(request: HttpRequest, user: User, *, by_password: bool) -> None:
     sign_ins.record_sign_in(user, client_address(request), by_password=by_password)
+    people.note_browser_time_zone(user, browser_time_zone(request))
     auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
     request.session.set_expiry(None if by_password else timezone.now() + SSO_SESSION)
 

@@ -1,7 +1,7 @@
 """Finds recurring faults and incidents, by device, by node and by symptom."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db.models import Count, Max, Q, QuerySet
@@ -72,7 +72,7 @@ def _devices(actor: Actor, faults: QuerySet[Fault]) -> list[OnDevice]:
 
 
 def _nodes(faults: QuerySet[Fault], incidents: QuerySet[Incident]) -> list[OnNode]:
-    hours = Count(TruncHour("at"), distinct=True)
+    hours = Count(TruncHour("at", tzinfo=UTC), distinct=True)
     faulty = {
         pk: (times, last)
         for pk, times, last in faults.values_list("asset").annotate(times=hours, last=Max("at"))

@@ -23,8 +23,6 @@ def diagnosis(request: Request) -> HttpResponse:
     jobs, job, report = Job.objects.visible_to(actor).select_related("cluster", "team"), None, None
     if form.is_valid():
         asked = form.cleaned_data
-        # A link's times have a zone, and a browser's date field shows no such text.
-        form.data = {**request.GET.dict(), "start": asked["start"], "end": asked["end"]}
         with errors_on(form):
             if asked["job"]:
                 job = get_object_or_404(jobs, pk=asked["job"])

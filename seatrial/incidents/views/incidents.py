@@ -1,6 +1,5 @@
 """Opening an incident, working on it, and closing it."""
 
-from contextlib import suppress
 from typing import Any
 
 import django_tables2 as tables
@@ -8,12 +7,10 @@ from django import forms
 from django.db.models import Sum
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils import timezone
 from django.utils.html import format_html
 
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.filters import base
-from seatrial.core.forms.base import moment_field
 from seatrial.core.permissions import Permission
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
@@ -74,8 +71,6 @@ def incident_list(request: Request) -> HttpResponse:
 @form_page
 def new(request: Request) -> HttpResponse:
     initial: dict[str, Any] = request.GET.dict()
-    with suppress(forms.ValidationError, OverflowError):
-        initial["began_at"] = timezone.localtime(moment_field().clean(initial.pop("began_at", "")))
     form = IncidentForm(request.actor, posted(request), initial=initial)
     symptoms = {slug: each.title for slug, each in runbooks.catalog().runbooks.items()}
     if given := request.POST.get("symptom", initial.get("symptom")):

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 
-from seatrial.core.forms.base import ClusterForm, moment_field
+from seatrial.core.forms.base import ClusterForm, moment_field, zone_field
 from seatrial.inventory.formats.file_reader import MAX_BYTES
 
 
@@ -30,10 +30,8 @@ class ImportForm(ClusterForm):
     taken_at = moment_field(
         required=False, label="Saved at", help_text="By default the time in each file, or else now."
     )
-    time_zone = forms.CharField(
-        required=False,
-        help_text="Of the times in the files, as Europe/Oslo. By default the node’s own, or else "
-        f"{settings.TIME_ZONE}.",
+    time_zone = zone_field(
+        f"The node’s own, or else {settings.TIME_ZONE}", help_text="Of the times in the files."
     )
     name_by_file = forms.BooleanField(
         required=False, label="Files are named after their nodes, as in gpu001.xml"

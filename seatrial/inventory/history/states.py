@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from django.db.models import Q
-from django.utils import timezone
 
+from seatrial.core import time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.inventory.formats import settings
@@ -91,7 +91,7 @@ def _lines(left: Side, right: Side) -> list[Line]:
 
 def state(node: Asset, at: datetime | None = None) -> dict[Key, str]:
     if at and (first := node.events.filter(kind=Event.Kind.DISCOVERED).last()) and at < first.at:
-        raise Invalid(f"{node} was first seen on {timezone.localtime(first.at):%Y-%m-%d at %H:%M}.")
+        raise Invalid(f"{node} was first seen on {time_zones.in_words(first.at)}.")
     placements = _placements(node, at)
     at = at or _AFTER_EVERYTHING
     values: dict[Key, list[str]] = defaultdict(list)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
+from seatrial.core import time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.inventory import releases
@@ -130,7 +130,7 @@ def _fill(
             having[pair].append(asset)
         if not versions:
             cell.unreported.append(asset)
-    today = timezone.localdate()
+    today = time_zones.site_date()
     for running, waiting in sorted(having, key=lambda pair: (-len(having[pair]), pair)):
         ended = ""
         if cell.component == "driver" and known.has_ended(running, today):

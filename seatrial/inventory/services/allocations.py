@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from seatrial.core import audit
+from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.models import Cluster, Team
@@ -111,7 +111,7 @@ def move_end(actor: Actor, allocation: Allocation, ends_at: datetime | None) -> 
     allocation.ends_at = ends_at
     allocation.save(update_fields=["ends_at"])
     summary = (
-        f"Set the end of {allocation} to {f'{ends_at:%Y-%m-%d %H:%M %Z}' if ends_at else 'none'}"
+        f"Set the end of {allocation} to {time_zones.site_time(ends_at) if ends_at else 'none'}"
     )
     audit.record(actor, "allocation.update", allocation, summary, cluster_id=allocation.cluster_id)
 
@@ -149,9 +149,7 @@ def _require_free(
 
 
 def _describe_conflict(other: Allocation) -> str:
-    start, end = (
-        at and f"{timezone.localtime(at):%Y-%m-%d %H:%M}" for at in (other.starts_at, other.ends_at)
-    )
+    start, end = (at and time_zones.site_time(at) for at in (other.starts_at, other.ends_at))
     term = f"It runs from {start} until {end}" if end else f"It runs from {start}, with no end"
     return f"{other.team} already has {other.what} at that time. {term}."
 

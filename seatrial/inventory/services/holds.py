@@ -8,7 +8,7 @@ from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from seatrial.core import audit
+from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.permissions import Permission
@@ -45,8 +45,7 @@ def set_expected_end(actor: Actor, hold: Hold, expected_end: datetime | None) ->
 def expectation(hold: Hold) -> str:
     if hold.expected_end is None:
         return ""
-    end = timezone.localtime(hold.expected_end, timezone.get_default_timezone())
-    return f"It is expected back by {end:%Y-%m-%d %H:%M %Z}."
+    return f"It is expected back by {time_zones.site_time(hold.expected_end)}."
 
 
 @transaction.atomic

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from seatrial.core import batched_writes
+from seatrial.core import batched_writes, time_zones
 from seatrial.core.errors import Conflict, Refused
 from seatrial.core.models import Cluster, Team
 from seatrial.core.text import some
@@ -113,7 +113,7 @@ def _read(work: SheetImport) -> list[tuple[Row, _Term, _Subject]]:
     pools = KnownNames(Pool.objects.filter(cluster=work.cluster).values_list("name", flat=True))
     known, inventory, found = KnownNames(teams), Hosts(work.cluster), []
     dates = (cell.text for row in work.rows for key, cell in row.cells.items() if "_at" in key)
-    zone, day_first = timezone.get_current_timezone(), cell_parsers.day_comes_first(dates)
+    zone, day_first = timezone.get_default_timezone(), cell_parsers.day_comes_first(dates)
     moment = partial(cell_parsers.moment, zone=zone, day_first=day_first)
     for row in work.rows:
         with work.at(row, "team"):
@@ -201,7 +201,7 @@ def _same_time(one: datetime | None, other: datetime | None) -> bool:
 
 
 def _shown(moment: datetime | None) -> str:
-    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M %Z}" if moment else ""
+    return time_zones.in_words(moment) if moment else ""
 
 
 SHEET = Sheet(

@@ -20,7 +20,7 @@ SHOWN = 300
 def what_changed(request: Request) -> HttpResponse:
     given = request.GET.dict()
     if not given.get("since"):
-        given["since"] = f"{timezone.localtime() - USUAL_PERIOD:%Y-%m-%dT%H:%M}"
+        given["since"] = (timezone.now() - USUAL_PERIOD).isoformat(timespec="minutes")
     form, found = PeriodForm(given), []
     if form.is_valid():
         with errors_on(form):

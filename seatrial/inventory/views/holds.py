@@ -3,12 +3,10 @@
 from datetime import datetime
 
 import django_tables2 as tables
-from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from seatrial.core.errors import Invalid
-from seatrial.core.forms.base import moment_field
+from seatrial.core.forms.moments import read_moment
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
 from seatrial.core.views.base import Request, action, back, page, reason, reporting
@@ -44,13 +42,7 @@ def hold_list(request: Request) -> HttpResponse:
 
 def expected_end(request: Request) -> datetime | None:
     """What was typed into `inventory/parts/expected_end.html`."""
-    try:
-        moment: datetime | None = moment_field(required=False).clean(
-            request.POST.get("expected_end", "")
-        )
-    except ValidationError as error:
-        raise Invalid(f"Expected end: {error.messages[0]}") from None
-    return moment
+    return read_moment(request.POST, "expected_end")
 
 
 @action

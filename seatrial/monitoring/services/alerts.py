@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from seatrial.core import audit
+from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.models import Cluster
@@ -40,7 +40,7 @@ def silence(
         until=until,
     )
     made.nodes.set(chosen)
-    summary = f"Silenced until {timezone.localtime(until):%Y-%m-%d %H:%M %Z}: {reason}"
+    summary = f"Silenced until {time_zones.site_time(until)}: {reason}"
     audit.record(actor, "silence.create", made, summary, cluster_id=cluster.pk)
     return made
 

@@ -45,12 +45,6 @@ def _charts(request: Request, form: ChartForm) -> dict[str, object]:
     asked = query | {"nodes": hostlist.fold(node.name for node in shown)}
     if given["end"]:
         asked["end"] = end.isoformat()
-    # A link may give times with seconds and a zone, which the browser's field would not show.
-    form.data = request.GET.dict() | {
-        name: f"{timezone.localtime(given[name]):%Y-%m-%dT%H:%M}"
-        for name in ("start", "end")
-        if given[name]
-    }
     return {
         "nodes": shown,
         "rest": rest,

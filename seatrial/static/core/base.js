@@ -3,6 +3,10 @@
   const root = document.documentElement;
   if (localStorage.theme) root.dataset.theme = localStorage.theme;
 
+  // The server shows times in this zone, until the person chooses one.
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  document.cookie = `time_zone=${zone}; path=/; max-age=31536000; samesite=lax${location.protocol === "https:" ? "; secure" : ""}`;
+
   document.addEventListener("click", ({ target }) => {
     if (target.closest("[data-theme-toggle]")) {
       const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";

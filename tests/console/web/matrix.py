@@ -38,6 +38,8 @@ POST /sign-out/                             anyone
 GET  /                                      signed-in
 GET  /account/                              signed-in
 POST /account/                              signed-in
+GET  /account/time-zone/                    signed-in
+POST /account/time-zone/                    signed-in
 
 GET  /nodes/                                signed-in
 GET  /nodes/organise/                       operator-anywhere
