@@ -27,6 +27,7 @@ class ChangeFilter(Searchable):
     state = filters.ChoiceFilter(choices=Change.State.choices, label="State")
     node = filters.CharFilter(method="on_node", label="Node")
     cluster = filters.CharFilter("cluster__name", label="Cluster")
+    open = filters.BooleanFilter("ended_at", lookup_expr="isnull", label="Open")
 
     def matching(self, word: str) -> Q:
         return super().matching(word) | _numbered(word, "CHG-")

@@ -77,6 +77,15 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration_in_words(length_s: float) -> str:
+    """In at most two units, such as 3 h 20 min."""
+    if (seconds := round(length_s)) < 60:
+        return f"{seconds}\xa0s"
+    days, hours, minutes = seconds // 86_400, seconds // 3600 % 24, seconds // 60 % 60
+    units = [(days, "d"), (hours, "h")] if days else [(hours, "h"), (minutes, "min")]
+    return "\xa0".join(f"{number:,}\xa0{unit}" for number, unit in units if number)
+
+
 def some(names: Sequence[str], limit: int = 5) -> str:
     rest = len(names) - limit
     return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

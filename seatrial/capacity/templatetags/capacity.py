@@ -8,6 +8,7 @@ from django.utils.html import format_html
 from seatrial.capacity.jobs import pending_reasons
 from seatrial.capacity.models import Job
 from seatrial.core.templatetags import ui
+from seatrial.core.text import duration_in_words
 
 register = template.Library()
 
@@ -38,15 +39,9 @@ def request_state(state: str) -> str:
 
 @register.filter
 def duration(time: timedelta | float | None) -> str:
-    """Formats a duration in at most two units, such as 3 h 20 min."""
     if time is None:
         return _UNKNOWN
-    seconds = round(time.total_seconds() if isinstance(time, timedelta) else time)
-    if seconds < 60:
-        return f"{seconds}\xa0s"
-    days, hours, minutes = seconds // 86_400, seconds // 3600 % 24, seconds // 60 % 60
-    units = [(days, "d"), (hours, "h")] if days else [(hours, "h"), (minutes, "min")]
-    return "\xa0".join(f"{number:,}\xa0{unit}" for number, unit in units if number)
+    return duration_in_words(time.total_seconds() if isinstance(time, timedelta) else time)
 
 
 @register.filter

@@ -30,7 +30,7 @@ from seatrial.changes.services import approval, planning, rollout_controls, stuc
 from seatrial.changes.services.cause_search import draft as draft_cause_search
 from seatrial.changes.stream_access import state_streams
 from seatrial.core.actors import Actor
-from seatrial.core.api.base import Collection, Input, Reason, command, name_of
+from seatrial.core.api.base import Collection, Input, Reason, Shape, command, name_of
 from seatrial.core.errors import Invalid
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
@@ -100,10 +100,14 @@ class ChangeSerializer(_Discreet):
 
 class ApprovalSerializer(serializers.ModelSerializer[Approval]):
     user = serializers.StringRelatedField[Approval]()
+    sentence = serializers.CharField(source="__str__")
 
     class Meta:
         model = Approval
-        fields = ["user", "approved", "as_approver", "comment", "exception", "shared_sponsor", "at"]
+        fields = [
+            *("user", "approved", "as_approver", "comment", "exception", "shared_sponsor", "at"),
+            "sentence",
+        ]
 
 
 class ChangeDetailSerializer(ChangeSerializer):
@@ -112,6 +116,9 @@ class ChangeDetailSerializer(ChangeSerializer):
         source="revision.content", allow_null=True, help_text="What is approved and run."
     )
     approvals = ApprovalSerializer(source="revision.approvals", many=True, allow_null=True)
+    periods = serializers.ListField(
+        source="revision.periods", allow_null=True, help_text="`times`, in words."
+    )
     blockers = serializers.SerializerMethodField(help_text="Why it cannot start as things stand.")
     warnings = serializers.SerializerMethodField()
     missing = serializers.SerializerMethodField(help_text="Who has yet to approve.")
@@ -125,6 +132,7 @@ class ChangeDetailSerializer(ChangeSerializer):
             *ChangeSerializer.Meta.fields,
             "plan",
             "frozen",
+            "periods",
             "approvals",
             "missing",
             "blockers",
@@ -166,6 +174,7 @@ class TargetSerializer(_Discreet):
     unit = name_of("unit")
     wave = serializers.IntegerField(source="unit.wave.number", help_text="0 is the canary.")
     status = serializers.CharField(source="unit.status")
+    status_label = serializers.CharField(source="unit.status.label")
     note = serializers.CharField(source="unit.note", required=False)
     run = serializers.IntegerField(source="participant.run_id", allow_null=True)
     log_stream = serializers.CharField(required=False)
@@ -177,7 +186,7 @@ class TargetSerializer(_Discreet):
         model = Target
         fields = [
             *("node", "unit", "wave", "status", "teams", "versions", "before", "after", "run"),
-            *("parts", "note", "activity", "activity_since", "log_stream"),
+            *("status_label", "parts", "note", "activity", "activity_since", "log_stream"),
         ]
 
     def get_teams(self, target: Target) -> list[str]:
@@ -219,6 +228,12 @@ class Decision(Reason):
     decision = serializers.ChoiceField(["skip", "retry", "waive", "roll_back"])
 
 
+class Submitting(Shape):
+    submit = serializers.BooleanField(
+        default=False, help_text="Submit it too. If that is refused, nothing is stored."
+    )
+
+
 class Changes(Discussion, Rehearsing, Collection):
     filterset_class = ChangeFilter
     serializer_class = ChangeSerializer
@@ -230,16 +245,24 @@ class Changes(Discussion, Rehearsing, Collection):
     def get_serializer_class(self) -> type[ChangeSerializer]:
         return ChangeSerializer if self.action == "list" else ChangeDetailSerializer
 
-    @extend_schema(request=Plan)
+    @extend_schema(
+        request=Plan,
+        parameters=[Submitting],
+        responses={200: ChangeDetailSerializer, 201: ChangeDetailSerializer},
+    )
     def create(self, request: Request) -> Response:
-        """Make a draft from a plan."""
-        return self.show(planning.create(self.actor, self._plan()), 201)
+        """Make a draft from a plan. With `submit`, a plan that is a change already gives 200."""
+        if not self._submits():
+            return self.show(planning.create(self.actor, self._plan()), 201)
+        change, is_new = planning.submit_once(self.actor, self._plan())
+        return self.show(change, 201 if is_new else 200)
 
-    @extend_schema(request=Plan)
+    @extend_schema(request=Plan, parameters=[Submitting])
     def update(self, request: Request, pk: str) -> Response:
         """Replace the plan. The change is a draft again, with no approvals."""
         self.actor.require(Permission.OPERATE, self.get_object().cluster_id)
-        return self._do(planning.edit, plan=self._plan())
+        service = planning.edit_and_submit if self._submits() else planning.edit
+        return self._do(service, plan=self._plan())
 
     @command(Plan, detail=False, responses=Checked)
     def check(self, request: Request) -> Response:
@@ -339,6 +362,11 @@ class Changes(Discussion, Rehearsing, Collection):
     def kill(self, request: Request, pk: str) -> Response:
         """Order the end of one job or pod that it waits for."""
         return self._do(stuck_drains.kill, **self.given(KillOrder))
+
+    def _submits(self) -> bool:
+        asked = Submitting(data=self.request.query_params.dict())
+        asked.is_valid(raise_exception=True)
+        return bool(asked.validated_data["submit"])
 
     def _plan(self) -> Plan:
         self.actor.require_somewhere(Permission.OPERATE)

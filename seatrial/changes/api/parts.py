@@ -17,6 +17,7 @@ class PartOverview(Shape):
         child=serializers.ListField(child=serializers.IntegerField()),
         help_text="For each of its reboots, the parts that share it. The first part is 1.",
     )
+    reboots_in_words = serializers.CharField()
     goes_on = _nodes("The nodes that will get it.")
     already_on = _nodes("The nodes that have it, and will skip it.")
     not_for = _nodes("The nodes for whose platform it has no steps.")

@@ -8,6 +8,7 @@ from rest_framework.response import Response
 
 from seatrial.changes import preflight
 from seatrial.changes.api.parts import PartOverview
+from seatrial.changes.formats.stack import Part
 from seatrial.changes.models import Rehearsal, RehearsedNode
 from seatrial.changes.selectors import part_overview
 from seatrial.changes.services import rehearsals
@@ -37,6 +38,13 @@ class Sensitivity(Shape):
     sentence = serializers.CharField(source="__str__")
 
 
+class Rehearsed(Shape):
+    nodes = serializers.ListField(child=serializers.CharField())
+    procedure = serializers.CharField(help_text="How its checks went, in words.")
+    suite = serializers.CharField(help_text="Whether it can run, in words.")
+    found = serializers.ListField(child=serializers.CharField())
+
+
 class Checked(Shape):
     blockers = serializers.ListField(child=serializers.CharField())
     warnings = serializers.ListField(child=serializers.CharField())
@@ -44,6 +52,11 @@ class Checked(Shape):
     forecast = Forecast(source="outlook", allow_null=True)
     detects = Sensitivity(many=True)
     parts = serializers.SerializerMethodField(help_text="Empty for a plan of one procedure.")
+    procedure = serializers.SerializerMethodField(help_text="Empty for a stack.")
+    parameters = serializers.SerializerMethodField(help_text="That procedure's, with its defaults.")
+    risk = serializers.CharField(source="frozen.risk", allow_null=True)
+    periods = serializers.SerializerMethodField(help_text="When it may run, in words.")
+    rehearsed = serializers.SerializerMethodField(help_text="Nodes that found the same, together.")
 
     def get_waves(self, found: preflight.Preflight) -> list[list[str]]:
         return [[node.name for unit in wave for node in unit] for wave in found.layout]
@@ -52,6 +65,33 @@ class Checked(Shape):
     def get_parts(self, found: preflight.Preflight) -> object:
         parts = part_overview.of(found.frozen, found.nodes, self.context.get("rehearsal"))
         return PartOverview(parts, many=True).data
+
+    def get_procedure(self, found: preflight.Preflight) -> str:
+        return str(_only_part(found) or "")
+
+    def get_parameters(self, found: preflight.Preflight) -> dict[str, str]:
+        return part.parameters if (part := _only_part(found)) else {}
+
+    def get_periods(self, found: preflight.Preflight) -> list[str]:
+        window = found.window
+        return [span.in_words(window.timezone) for span in found.spans] if window else []
+
+    @extend_schema_field(Rehearsed(many=True))
+    def get_rehearsed(self, found: preflight.Preflight) -> object:
+        rehearsal = self.context.get("rehearsal")
+        return [
+            {
+                "nodes": [node.name for node in nodes],
+                "procedure": like.procedure_state.label,
+                "suite": like.get_suite_state_display(),
+                "found": [*like.procedure_problems, *like.suite_findings],
+            }
+            for like, nodes in (rehearsal.groups if rehearsal else ())
+        ]
+
+
+def _only_part(found: preflight.Preflight) -> Part | None:
+    return found.frozen.parts[0] if found.frozen and len(found.frozen.parts) == 1 else None
 
 
 class RehearsedNodeSerializer(serializers.ModelSerializer[RehearsedNode]):

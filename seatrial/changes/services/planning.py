@@ -7,6 +7,7 @@ from seatrial.changes.change_transitions import ChangeSignal, accepting
 from seatrial.changes.formats.plan import Plan
 from seatrial.changes.models import Change, Revision, Target, Unit, Wave
 from seatrial.changes.services import policy, rehearsals
+from seatrial.core import edit_locks
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Forbidden, Invalid
 from seatrial.core.models import User
@@ -83,6 +84,46 @@ def submit(actor: Actor, change: Change) -> Revision:
     states.move(actor, change, ChangeSignal.SUBMIT, summary)
     rehearsals.create(actor, change, checked.frozen, checked.nodes)
     return revision
+
+
+@transaction.atomic
+def edit_and_submit(actor: Actor, change: Change, plan: Plan) -> None:
+    edit(actor, change, plan)
+    submit(actor, change)
+
+
+def submit_once(actor: Actor, plan: Plan) -> tuple[Change, bool]:
+    """Writes and submits a plan, unless a change has had it. Also says if it was submitted now.
+
+    A change that was since rejected, edited or cancelled counts too, so that a pipeline which runs
+    again undoes nobody's decision.
+    """
+    with edit_locks.one_at_a_time():
+        cluster = clusters.choose(actor, plan.cluster)
+        revisions = Revision.objects.filter(
+            change__cluster=cluster, content__plan__title=plan.title
+        )
+        submitted = [
+            change_id
+            for change_id, stored in revisions.values_list("change", "content__plan")
+            if _is_same(plan, stored)
+        ]
+        drafts = cluster.changes.filter(title=plan.title, state=Change.State.DRAFT)
+        unsubmitted = [
+            each.pk for each in drafts.filter(revisions=None) if _is_same(plan, each.draft)
+        ]
+        change = cluster.changes.filter(pk__in=submitted + unsubmitted).order_by("pk").last()
+        if change and change.pk in submitted:
+            return change, False
+        change = change or create(actor, plan)
+        submit(actor, change)
+        return change, True
+
+
+def _is_same(plan: Plan, stored: object) -> bool:
+    """For plans of one cluster, whether or not they name it."""
+    unnamed = {"cluster": None}
+    return plan.to_data() | unnamed == Plan.from_data(stored).to_data() | unnamed
 
 
 def return_to_draft(

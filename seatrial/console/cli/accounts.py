@@ -7,35 +7,16 @@ import click
 
 from seatrial.console.cli import boot
 from seatrial.console.cli.base import Command, Group, say
+from seatrial.console.cli.connection import connect
 from seatrial.core.errors import Invalid
 from seatrial.core.permissions import ROLE_PERMISSIONS
 
 if TYPE_CHECKING:
-    from seatrial.core.actors import Actor
-    from seatrial.core.models import User
+    from seatrial.console.cli.client import Client, Row
 
-actor_option = click.option("--as", "username", metavar="USER", help="Whom the record names.")
 stdin_option = click.option(
     "--password-stdin", is_flag=True, help="Read the password from standard input."
 )
-
-
-def person(username: str) -> "User":
-    from django.conf import settings
-
-    from seatrial.core.models import User
-
-    if found := User.objects.filter(username__iexact=username).first():
-        return found
-    raise Invalid(f"The console in {settings.DATA_DIR} has nobody named “{username}”.")
-
-
-def acting_as(username: str | None) -> "Actor":
-    """Sets up Django, and returns this person as the actor, or else the command line's actor."""
-    boot.console()
-    from seatrial.core.actors import Actor, Via
-
-    return Actor.of(person(username), Via.SHELL) if username else Actor.shell()
 
 
 @click.command(cls=Command)
@@ -47,12 +28,9 @@ def token(username: str, name: str, days: int | None) -> None:
 
     The token cannot be shown again.
     """
-    boot.console()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import tokens
-
-    _, secret = tokens.issue(Actor.shell(), person(username), name=name, days=days)
-    say(secret)
+    api = connect()
+    owner = _person(api, username)["username"]
+    say(api.post("tokens/", user=owner, name=name, days=days)["secret"])
 
 
 @click.group(cls=Group)
@@ -88,35 +66,25 @@ def add(
     if ("team_owner" in roles) != bool(team):
         raise click.UsageError("--role team_owner and --team go together")
     secret = None if no_password else _ask_for_password(password_stdin)
-    boot.console()
-    from django.db import transaction
-
-    from seatrial.core.actors import Actor
-    from seatrial.core.models import Role, Team
-    from seatrial.core.services import clusters, people
-
-    actor = Actor.shell()
-    with transaction.atomic():
-        scope = clusters.choose(actor, cluster) if cluster else None
-        owned = Team.objects.filter(name__iexact=team or "").first()
-        if team and owned is None:
-            owned = people.save_team(actor, name=team)
-        added = people.create_user(actor, username=username, password=secret, email=email)
-        grants = [
-            people.grant_role(
-                actor, added, role, cluster=scope, team=owned if role == Role.TEAM_OWNER else None
-            )
-            for role in roles
-        ]
-    say(f"Added {added}: {', '.join(map(str, grants))}.")
+    added = connect().post(
+        "users/",
+        username=username,
+        password=secret,
+        email=email,
+        roles=roles,
+        cluster=cluster,
+        team=team,
+    )
+    say(f"Added {added['username']}: {', '.join(each['label'] for each in added['grants'])}.")
 
 
 @user.command()
 @click.argument("username", metavar="USER")
 @stdin_option
 def password(username: str, password_stdin: bool) -> None:
-    """Set a person's password, which signs them out everywhere."""
+    """Set a person's password, which signs them out everywhere. No token may do that."""
     boot.console()
+    from seatrial.console.cli.in_process import person
     from seatrial.core.actors import Actor
     from seatrial.core.services import people
 
@@ -129,42 +97,41 @@ def password(username: str, password_stdin: bool) -> None:
 @click.argument("username", metavar="USER")
 def unlock(username: str) -> None:
     """Forget a person's wrong passwords and wrong codes."""
-    boot.console()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import lockouts
-
-    lockouts.unlock(Actor.shell(), found := person(username))
-    say(f"Unlocked {found}.")
+    found = _person(api := connect(), username)
+    api.post(f"users/{found['id']}/unlock/")
+    say(f"Unlocked {found['username']}.")
 
 
 @user.command("remove-totp")
 @click.argument("username", metavar="USER")
 def remove_totp(username: str) -> None:
     """Remove a person's authenticator and recovery codes, which signs them out everywhere."""
-    boot.console()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import totp
-
-    totp.remove(Actor.shell(), found := person(username))
-    say(f"Removed the authenticator of {found}.")
+    found = _person(api := connect(), username)
+    api.post(f"users/{found['id']}/remove-totp/")
+    say(f"Removed the authenticator of {found['username']}.")
 
 
 @user.command("confirm-tokens")
 @click.argument("username", metavar="[USER]", required=False)
 def confirm_tokens(username: str | None) -> None:
     """Let the tokens work again that a restore has suspended: one person's, or everyone's."""
-    boot.console()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import token_suspension
-
-    owner = person(username) if username else None
-    suspended = token_suspension.suspended(Actor.shell())
-    chosen = [each for each in suspended if owner in (None, each.user)]
-    token_suspension.confirm(Actor.shell(), chosen)
+    api = connect()
+    owner = _person(api, username)["username"] if username else None
+    suspended = [each for each in api.rows("tokens/") if each["state"] == "suspended"]
+    chosen = [each for each in suspended if owner in (None, each["user"])]
     for each in chosen:
-        say(f"Confirmed the token {each} of {each.user}.")
+        api.post(f"tokens/{each['id']}/confirm/")
+        say(f"Confirmed the token {each['name']} ({each['prefix']}…) of {each['user']}.")
     if not chosen:
         say("No such token is suspended.")
+
+
+def _person(api: "Client", username: str) -> "Row":
+    for each in api.rows("users/"):
+        if each["username"].lower() == username.lower():
+            return each
+    hint = " Only an administrator's token sees other people." if api.is_remote else ""
+    raise Invalid(f"The console {api.where} has nobody named “{username}”.{hint}")
 
 
 def _ask_for_password(from_stdin: bool) -> str:

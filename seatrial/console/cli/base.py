@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -13,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from seatrial.console import data_directory
+from seatrial.core.errors import Invalid
 from seatrial.core.text import printable
 
 # The key in click's `Context.meta` that says that --data-dir was given.
@@ -60,6 +62,26 @@ def read_file(name: str, max_bytes: int) -> bytes:
 
 def one_line(text: object) -> str:
     return " ".join(printable(str(text)).split())
+
+
+def fold(names: Iterable[str]) -> str:
+    from seatrial.inventory.formats import hostlist  # slow to import, for `--help`
+
+    return hostlist.fold(names)
+
+
+def in_utc(moment: str, *, seconds: bool = False) -> str:
+    """One of the API's times, to be read."""
+    shown = datetime.fromisoformat(moment).astimezone(UTC)
+    return shown.strftime(f"%Y-%m-%d %H:%M{':%S' if seconds else ''} UTC")
+
+
+def moment_in(text: str) -> datetime:
+    """A time that was typed. If it has no offset, the console takes it to be in its own zone."""
+    try:
+        return datetime.now(UTC) if text == "now" else datetime.fromisoformat(text)
+    except ValueError:
+        raise Invalid(f"“{text}” is not a time like 2027-01-31T22:00+01:00, or `now`.") from None
 
 
 def say(text: object = "") -> None:

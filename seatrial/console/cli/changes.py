@@ -5,24 +5,42 @@ from typing import TYPE_CHECKING
 
 import click
 
-from seatrial.console.cli import boot
-from seatrial.console.cli.accounts import acting_as, actor_option
-from seatrial.console.cli.base import Group, note, one_line, read_file, say, say_table
-from seatrial.core.errors import Invalid
+from seatrial.console.cli import boot, following
+from seatrial.console.cli.base import Group, fold, in_utc, note, one_line, read_file, say, say_table
+from seatrial.console.cli.connection import actor_option, connect
+from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.text import count
 
 if TYPE_CHECKING:
-    from seatrial.changes.formats.plan import Plan
-    from seatrial.changes.models import Change, Rehearsal
-    from seatrial.changes.preflight import Preflight
+    from seatrial.console.cli.client import Client, Row
+
+# Written out, so that a remote command needs no Django. A test holds them to the model.
+UNSTARTED = ("draft", "in_review", "approved")
+UNDER_WAY = ("in_review", "approved", "running", "paused")
+UNFINISHED_STATUS = 3
+_PART_NODES = {
+    "goes_on": "Goes on",
+    "already_on": "Already on",
+    "not_for": "Has no steps for",
+    "unknown_on": "Not known yet for",
+}
+
+
+def _require_author(
+    context: click.Context, option: click.Parameter, name: str | None
+) -> str | None:
+    if name is None and not boot.token():
+        raise click.MissingParameter(ctx=context, param=option)
+    return name
+
 
 reference_argument = click.argument("reference", metavar="CHANGE")
 author_option = click.option(
     "--as",
     "username",
     metavar="USER",
-    required=True,
-    help="The operator who writes it, and so cannot approve it.",
+    callback=_require_author,
+    help="The operator who writes it, and so cannot approve it. Needed unless there is a token.",
 )
 submit_option = click.option("--submit", "and_submit", is_flag=True, help="Submit it for review.")
 reason_option = click.option("--reason", default="", help="For the record.")
@@ -41,18 +59,21 @@ def change() -> None:
 @click.argument("file")
 @author_option
 @submit_option
-def create(file: str, username: str, and_submit: bool) -> None:
-    """Make a change from the YAML plan in FILE (or - for standard input)."""
-    plan, actor = _plan(file), acting_as(username)
-    from django.db import transaction
+def create(file: str, username: str | None, and_submit: bool) -> None:
+    """Make a change from the YAML plan in FILE (or - for standard input).
 
-    from seatrial.changes.services import planning
-
-    with transaction.atomic():
-        made = planning.create(actor, plan)
-        if and_submit:
-            planning.submit(actor, made)
-    _say_state(made)
+    With --submit it is safe to run twice: a plan that has been submitted before makes nothing new,
+    and the change that it became is shown.
+    """
+    plan, api = _plan(file), connect(username)
+    answer = api.send("POST", "changes/", json=plan, params={"submit": and_submit})
+    _say_state(made := api.json_of(answer))
+    if answer.status_code == 200:
+        note(f"This plan was already submitted, as {made['reference']}. Nothing was changed.")
+    for other in _open_changes(api, q=made["title"]) if and_submit else ():
+        is_namesake = (other["title"], other["cluster"]) == (made["title"], made["cluster"])
+        if is_namesake and other["id"] < made["id"]:
+            note(f"{other['reference']} has the same title, and is still open.")
 
 
 @change.command()
@@ -60,30 +81,19 @@ def create(file: str, username: str, and_submit: bool) -> None:
 @click.argument("file")
 @author_option
 @submit_option
-def edit(reference: str, file: str, username: str, and_submit: bool) -> None:
+def edit(reference: str, file: str, username: str | None, and_submit: bool) -> None:
     """Replace the plan. Any approval lapses."""
-    plan, actor, found = _plan(file), acting_as(username), _change(reference)
-    from django.db import transaction
-
-    from seatrial.changes.services import planning
-
-    with transaction.atomic():
-        planning.edit(actor, found, plan)
-        if and_submit:
-            planning.submit(actor, found)
-    _say_state(found)
+    plan, api = _plan(file), connect(username)
+    path = _path(_change(api, reference))
+    _say_state(api.call("PUT", path, json=plan, params={"submit": and_submit}))
 
 
 @change.command()
 @reference_argument
 @author_option
-def submit(reference: str, username: str) -> None:
+def submit(reference: str, username: str | None) -> None:
     """Freeze a draft, send it for review, and have the running console rehearse it."""
-    actor, found = acting_as(username), _change(reference)
-    from seatrial.changes.services import planning
-
-    planning.submit(actor, found)
-    _say_state(found)
+    _order(reference, "submit", username)
 
 
 @change.command()
@@ -93,34 +103,27 @@ def check(file: str) -> None:
 
     It lists the waves and the warnings, or else all that stops the plan. Nothing is stored.
     """
-    plan, actor = _plan(file), acting_as(None)
-    from seatrial.changes import preflight
-    from seatrial.core.services import clusters
-    from seatrial.inventory.formats import hostlist
-
-    cluster = clusters.choose(actor, plan.cluster)
-    checked = preflight.check(cluster, plan)
-    if checked.blockers:
-        raise Invalid(*checked.blockers)
-    assert checked.frozen is not None
-    assert checked.window is not None
-    say(one_line(f"{plan.title}: ready to submit, for {count(len(checked.nodes), 'node')}."))
-    if len(checked.frozen.parts) == 1:
-        say(f"Procedure: {checked.frozen.parts[0]}")
-        for name, value in checked.frozen.parts[0].parameters.items():
+    plan = _plan(file)
+    checked = connect().call("POST", "changes/check/", json=plan)
+    if checked["blockers"]:
+        raise Invalid(*checked["blockers"])
+    nodes = count(sum(map(len, checked["waves"])), "node")
+    say(one_line(f"{plan['title']}: ready to submit, for {nodes}."))
+    if checked["procedure"]:
+        say(f"Procedure: {checked['procedure']}")
+        for name, value in checked["parameters"].items():
             say(one_line(f"Parameter {name}: {value}"))
     _say_parts(checked)
-    say(f"Suite: {plan.suite}\nRisk: {checked.frozen.risk}")
-    for span in checked.spans:
-        say(f"Window: {span.in_words(checked.window.timezone)}")
-    for number, wave in enumerate(checked.layout):
-        names = hostlist.fold(node.name for unit in wave for node in unit)
-        say(f"{f'Wave {number}' if number else 'Canary'}: {names}")
-    if checked.outlook:
-        say(f"Expected: {checked.outlook.basis}")
-    for sensitivity in checked.detects:
-        say(one_line(f"Smallest drop: {sensitivity}"))
-    for warning in checked.warnings:
+    say(f"Suite: {plan['suite']}\nRisk: {checked['risk']}")
+    for period in checked["periods"]:
+        say(f"Window: {period}")
+    for number, wave in enumerate(checked["waves"]):
+        say(f"{_wave(number)}: {fold(wave)}")
+    if checked["forecast"]:
+        say(f"Expected: {checked['forecast']['basis']}")
+    for sensitivity in checked["detects"]:
+        say(one_line(f"Smallest drop: {sensitivity['sentence']}"))
+    for warning in checked["warnings"]:
         say(one_line(f"Warning: {warning}"))
 
 
@@ -132,39 +135,32 @@ def rehearse(reference: str, username: str | None) -> None:
 
     It repeats the nodes that have not passed, or all of them if all have.
     """
-    actor, found = acting_as(username), _change(reference)
-    from seatrial.changes.services import rehearsals
-
-    rehearsals.start(actor, found)
-    _say_state(found)
-    _say_rehearsal(found)
+    api = connect(username)
+    path = _path(_change(api, reference))
+    api.post(f"{path}rehearse/")
+    _say_state(found := api.get(path))
+    _say_rehearsal(api, found)
 
 
 @change.command()
 @reference_argument
 @author_option
-def clone(reference: str, username: str) -> None:
+def clone(reference: str, username: str | None) -> None:
     """Make a new draft of a change's plan."""
-    actor, found = acting_as(username), _change(reference)
-    from seatrial.changes.services import planning
-
-    _say_state(planning.clone(actor, found))
+    _order(reference, "clone", username)
 
 
 @change.command("list")
 @click.option("--all", "everything", is_flag=True, help="Include those that have ended.")
 def list_changes(everything: bool) -> None:
     """List the changes that have not ended, newest first."""
-    boot.console()
-    from seatrial.changes.models import Change
-
-    found = Change.objects.select_related("author")
-    if not (found := found if everything else found.exclude(state__in=Change.ENDED)):
+    api = connect()
+    if not (found := api.rows("changes/") if everything else _open_changes(api)):
         note("There are no changes." if everything else "No change is open. Try --all.")
         return
     say_table(
         ["Change", "State", "Author", "Title"],
-        ((each.reference, each.state, each.author, _title(each)) for each in found),
+        ((each["reference"], each["state"], each["author"], _title(each)) for each in found),
     )
 
 
@@ -173,23 +169,62 @@ def list_changes(everything: bool) -> None:
 @click.option("--plan", "as_plan", is_flag=True, help="Print only its plan, as YAML to edit.")
 def show(reference: str, as_plan: bool) -> None:
     """Show a change's state, that of each of its nodes, and, until it starts, its rehearsal."""
-    boot.console()
-    found = _change(reference)
+    api = connect()
+    found = _change(api, reference)
     if as_plan:
-        say(found.plan.to_yaml().rstrip())
+        from seatrial.changes.formats.plan import Plan
+
+        if "plan" not in found:
+            raise Forbidden("A team's owner may not read a change's plan.")
+        say(Plan.from_data(found["plan"]).to_yaml().rstrip())
         return
     _say_state(found)
-    if not found.revision:
-        _say_rehearsal(found)
-        return
-    say(f"Revision: {found.revision.number}")
-    for period in found.revision.periods:
-        say(f"Window: {period}")
-    for answer in found.revision.approvals.all():
-        say(one_line(f"{answer}. {answer.comment}"))
-    say()
-    _say_targets(found)
-    _say_rehearsal(found)
+    if found["revision"]:
+        say(f"Revision: {found['revision']}")
+        for period in found["periods"]:
+            say(f"Window: {period}")
+        for answer in found.get("approvals", []):
+            say(one_line(f"{answer['sentence']}. {answer['comment']}"))
+        say()
+        _say_targets(api.rows(f"{_path(found)}targets/"))
+    _say_rehearsal(api, found)
+
+
+@change.command()
+@reference_argument
+@click.option(
+    "--timeout",
+    "timeout_s",
+    metavar="SECONDS",
+    type=click.IntRange(0, 31_536_000),
+    help="Stop watching after this long. The change goes on.",
+)
+def watch(reference: str, timeout_s: int | None) -> None:
+    """Follow a change until it ends, and exit with its outcome.
+
+    It prints each node's progress from the start, and waits through reviews, pauses and restarts
+    of the console. The exit status is 0 if the change completes, and 1 if it ends otherwise or is
+    a draft. It is 3 if --timeout comes first, or the console stays away for 15 minutes.
+    """
+    from seatrial.console.cli.client import Unavailable
+
+    api = connect()
+    found = _change(api, reference)
+    try:
+        found = _follow(api, found, timeout_s)
+    except Unavailable as error:
+        note(f"{error} The outcome of {found['reference']} is not known.")
+        raise click.exceptions.Exit(UNFINISHED_STATUS) from None
+    _say_state(found)
+    if tally := sorted(found["tally"].items()):
+        say(f"Nodes: {', '.join(f'{number:,} {_words(status)}' for status, number in tally)}")
+    if found["state"] == "draft":
+        raise Conflict(f"{found['reference']} is a draft, and does nothing until it is submitted.")
+    if found["state"] in UNDER_WAY:
+        note(f"Stopped watching after {timeout_s:,} s. {found['reference']} has not ended.")
+        raise click.exceptions.Exit(UNFINISHED_STATUS)
+    if found["state"] != "completed":
+        raise Conflict(f"{found['reference']} ended as {_words(found['state'])}.")
 
 
 @change.command()
@@ -198,11 +233,7 @@ def show(reference: str, as_plan: bool) -> None:
 @actor_option
 def pause(reference: str, reason: str, username: str | None) -> None:
     """Start no more nodes. Those under way finish."""
-    actor, found = acting_as(username), _change(reference)
-    from seatrial.changes.services import rollout_controls
-
-    rollout_controls.pause(actor, found, reason)
-    _say_state(found)
+    _order(reference, "pause", username, reason=reason)
 
 
 @change.command()
@@ -210,11 +241,7 @@ def pause(reference: str, reason: str, username: str | None) -> None:
 @actor_option
 def resume(reference: str, username: str | None) -> None:
     """Go on with a paused change."""
-    actor, found = acting_as(username), _change(reference)
-    from seatrial.changes.services import rollout_controls
-
-    rollout_controls.resume(actor, found)
-    _say_state(found)
+    _order(reference, "resume", username)
 
 
 @change.command()
@@ -223,11 +250,7 @@ def resume(reference: str, username: str | None) -> None:
 @actor_option
 def cancel(reference: str, reason: str, username: str | None) -> None:
     """End the change. Nodes that have passed keep it."""
-    actor, found = acting_as(username), _change(reference)
-    from seatrial.changes.services import rollout_controls
-
-    rollout_controls.cancel(actor, found, reason)
-    _say_state(found)
+    _order(reference, "cancel", username, reason=reason)
 
 
 @change.command("roll-back")
@@ -246,95 +269,128 @@ def roll_back(reference: str, reason: str, freezes: tuple[str, ...], username: s
 
     It waits for a freeze, unless --override-freeze names that freeze.
     """
-    actor, found = acting_as(username), _change(reference)
-    from seatrial.changes.services import rollout_controls
-
-    rollout_controls.roll_back(actor, found, reason, freezes)
-    _say_state(found)
+    _order(reference, "roll-back", username, reason=reason, override_freezes=freezes)
 
 
-def _plan(file: str) -> "Plan":
+def _order(reference: str, verb: str, username: str | None, **fields: object) -> None:
+    api = connect(username)
+    _say_state(api.post(f"{_path(_change(api, reference))}{verb}/", **fields))
+
+
+def _plan(file: str) -> "Row":
     from seatrial.changes.formats.plan import Plan
     from seatrial.core.documents import MAX_BYTES
 
-    return Plan.from_yaml(read_file(file, MAX_BYTES))
+    return Plan.from_yaml(read_file(file, MAX_BYTES)).to_data()
 
 
-def _change(reference: str) -> "Change":
-    from seatrial.changes.models import Change
-
-    number = re.fullmatch(r"(?:CHG-)?(\d{1,18})", reference.strip(), re.IGNORECASE)
-    if found := number and Change.objects.filter(pk=int(number[1])).first():
+def _change(api: "Client", reference: str) -> "Row":
+    number = re.fullmatch(r"(?:CHG-)?([0-9]{1,18})", reference.strip(), re.IGNORECASE)
+    if found := number and api.find(f"changes/{number[1]}/"):
         return found
     raise Invalid(f"There is no change “{reference}”. See `seatrial change list --all`.")
 
 
-def _title(found: "Change") -> str:
-    return f"{found.title} (simulated)" if found.simulated else found.title
+def _open_changes(api: "Client", **query: str) -> "list[Row]":
+    return api.rows("changes/", open=True, **query)
 
 
-def _say_targets(found: "Change") -> None:
-    """A stack has a column for each part."""
-    from seatrial.changes.selectors import part_progress
+def _path(found: "Row") -> str:
+    return f"changes/{found['id']}/"
 
-    targets = list(found.targets.select_related("asset", "unit__wave").order_by("unit__wave", "pk"))
-    parts = part_progress.of(found, targets)
-    names = [part.name for part in next(iter(parts.values()), [])]
+
+def _title(found: "Row") -> str:
+    return f"{found['title']} (simulated)" if found["simulated"] else str(found["title"])
+
+
+def _wave(number: int) -> str:
+    return f"Wave {number}" if number else "Canary"
+
+
+def _words(value: str) -> str:
+    return value.replace("_", " ")
+
+
+def _follow(api: "Client", found: "Row", timeout_s: int | None) -> "Row":
+    """Prints what happens, and returns the change as it is when there is no more to wait for."""
+    told = ""
+    for update in following.follow(api, _path(found), timeout_s, lambda x: "change" in x["data"]):
+        found = update.row
+        for entry in update.entries:
+            _say_entry(found["reference"], entry)
+        if found["state"] not in UNDER_WAY:
+            break
+        if (why := _why_it_waits(found)) and why != told:
+            note(why)
+        told = why
+    return found
+
+
+def _why_it_waits(found: "Row") -> str:
+    if found["needs_approval"]:
+        return f"It waits for {found.get('missing') or 'an approver'} to sign in and approve it."
+    return str(found.get("note", ""))
+
+
+def _say_entry(reference: str, entry: "Row") -> None:
+    match entry["data"]:
+        case {"change": state}:
+            who, what = reference, _words(state)
+        case {"nodes": nodes, "status": status}:
+            who, what = fold(nodes), _words(status)
+        case {"node": node, "activity": activity} if activity:
+            who, what = node or reference, activity
+        case _:
+            return
+    say(one_line(f"{in_utc(entry['at'], seconds=True)} {who}: {what}"))
+
+
+def _say_targets(targets: "list[Row]") -> None:
+    """A stack has a column for each part. A team's owner is shown neither those nor the notes."""
+    names = [part["name"] for part in targets[0].get("parts", [])] if targets else []
     say_table(
         ["Wave", "Node", "Status", *names, "Note"],
         (
             (
-                *(each.unit.wave, each, each.unit.status.label),
-                *(part.state.label for part in parts[each.pk]),
-                each.activity or each.unit.note,
+                *(_wave(each["wave"]), each["node"], each["status_label"]),
+                *(_words(part["state"]).capitalize() for part in each.get("parts", [])),
+                each.get("activity") or each.get("note", ""),
             )
             for each in targets
         ),
     )
 
 
-def _say_parts(checked: "Preflight", rehearsal: "Rehearsal | None" = None) -> None:
-    from seatrial.changes.selectors import part_overview
-    from seatrial.inventory.formats import hostlist
-
-    for each in part_overview.of(checked.frozen, checked.nodes, rehearsal):
-        values = (f"{name}={value}" for name, value in each.part.parameters.items())
-        say(one_line(" ".join([f"Part {each.number}: {each.part}", *values])))
-        say(f"  {each.reboots_in_words}")
-        for words, nodes in each.nodes.items():
-            say(f"  {words} {hostlist.fold(node.name for node in nodes)}")
+def _say_parts(checked: "Row") -> None:
+    for number, part in enumerate(checked["parts"], 1):
+        values = (f"{name}={value}" for name, value in part["parameters"].items())
+        say(one_line(" ".join([f"Part {number}: {part['name']}", *values])))
+        say(f"  {part['reboots_in_words']}")
+        for field, words in _PART_NODES.items():
+            if part[field]:
+                say(f"  {words} {fold(part[field])}")
 
 
-def _say_rehearsal(found: "Change") -> None:
+def _say_rehearsal(api: "Client", found: "Row") -> None:
     """Prints the rehearsal's results and the blockers, for a change that has not started."""
-    from seatrial.changes import preflight
-    from seatrial.changes.services import rehearsals
-    from seatrial.inventory.formats import hostlist
-
-    if found.state not in found.EDITABLE:
+    if found["state"] not in UNSTARTED or "plan" not in found:
         return
-    checked = preflight.of_change(found)
-    rehearsal = rehearsals.latest(found, checked.frozen)
-    _say_parts(checked, rehearsal)
-    if rehearsal:
+    checked = api.get(f"{_path(found)}preflight/")
+    _say_parts(checked)
+    if checked["rehearsed"]:
         say()
         say_table(
             ["Rehearsed", "Procedure", "Suite", "Found"],
             (
-                (
-                    hostlist.fold(node.name for node in nodes),
-                    like.procedure_state.label,
-                    like.get_suite_state_display(),
-                    " ".join([*like.procedure_problems, *like.suite_findings]),
-                )
-                for like, nodes in rehearsal.groups
+                (fold(each["nodes"]), each["procedure"], each["suite"], " ".join(each["found"]))
+                for each in checked["rehearsed"]
             ),
         )
-    for blocker in checked.blockers:
+    for blocker in checked["blockers"]:
         say(one_line(f"Blocker: {blocker}"))
 
 
-def _say_state(found: "Change") -> None:
-    say(one_line(f"{found.reference} {found.state}: {_title(found)}"))
-    for line in filter(None, [found.note, found.waiting_for]):
+def _say_state(found: "Row") -> None:
+    say(one_line(f"{found['reference']} {found['state']}: {_title(found)}"))
+    for line in filter(None, [found.get("note"), found.get("waiting_for")]):
         say(one_line(line))

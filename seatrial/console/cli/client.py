@@ -35,8 +35,9 @@ _REFUSALS = {kind.status: kind for kind in (Invalid, Forbidden, NotFound, Confli
 class Client:
     """Paths are relative to /api/v1/. A refusal is raised as the service raised it."""
 
-    def __init__(self, url: str, token: str = "", **options: Any) -> None:
+    def __init__(self, url: str, token: str = "", *, folder: str = "", **options: Any) -> None:
         self.url, self._token = url, token
+        self.where = f"in {folder}" if folder else f"at {url}"
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         # Redirects are not followed, so the token goes to this address and to no other.
         self._http = httpx.Client(
@@ -52,6 +53,13 @@ class Client:
 
     def get(self, path: str, /, **query: Any) -> Any:
         return self.call("GET", path, params=_given(query))
+
+    def find(self, path: str) -> Row | None:
+        """The row, or None if there is none that this token may see."""
+        try:
+            return dict(self.get(path))
+        except NotFound:
+            return None
 
     def post(self, path: str, /, **fields: Any) -> Any:
         """Fields that are None are left out, as options that were not given."""
@@ -96,7 +104,9 @@ class Client:
 
     def call(self, method: str, path: str, **request: Any) -> Any:
         """The answer's JSON, or None if it is empty. It takes httpx's arguments."""
-        answer = self.send(method, path, **request)
+        return self.json_of(self.send(method, path, **request))
+
+    def json_of(self, answer: httpx.Response) -> Any:
         try:
             return answer.json() if answer.content else None
         except ValueError:
@@ -145,12 +155,15 @@ class Client:
             problems = [self._redact(each) for each in answer.json()["problems"]]
         except (ValueError, LookupError, TypeError, AttributeError):
             return self._not_a_console(answer)
+        if status == 429:
+            return Unavailable(" ".join(problems))
         if status == 401:
             return Forbidden(f"{self.url} refused SEATRIAL_TOKEN.", *problems)
         return _REFUSALS.get(status, Refused)(*problems)
 
     def _not_a_console(self, answer: httpx.Response) -> Exception:
-        return click.ClickException(
+        # It may be a proxy's own page, while the console behind it restarts.
+        return Unavailable(
             f"{self.url} answered {answer.status_code}, but not as Seatrial's API does. "
             "Check SEATRIAL_URL, and any proxy."
         )

@@ -1,18 +1,17 @@
 """Commands that read what tools printed: inspect and import."""
 
 import json
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from seatrial.console.cli import boot
 from seatrial.console.cli.base import (
     Command,
     cluster_option,
+    moment_in,
     note,
     one_line,
     periodic_progress,
@@ -20,14 +19,17 @@ from seatrial.console.cli.base import (
     say,
     say_table,
 )
+from seatrial.console.cli.connection import connect
 from seatrial.core.errors import Invalid
-from seatrial.core.text import count
+from seatrial.core.text import count, printable
 
 if TYPE_CHECKING:
-    from seatrial.inventory.imports.results import FileResult
+    from seatrial.console.cli.client import Client, Row
     from seatrial.inventory.services.file_imports import File
 
 _ROWS_SHOWN = 20
+# For one request. The console takes 500 files, and by default 256 MiB.
+UPLOAD_FILES, _UPLOAD_BYTES = 500, 128 * 2**20
 
 
 @click.command(cls=Command)
@@ -96,27 +98,29 @@ def import_files(
 ) -> None:
     """Store tools' saved output. PATHS are files, folders, or - for standard input."""
     names = [name for path in paths for name in _files_in(path)]
-    boot.console()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import clusters
-    from seatrial.inventory.services import file_imports
+    options = {
+        "node": node,
+        "name_by": name_by or "",
+        "taken_at": moment_in(taken_at) if taken_at else None,
+        "time_zone": time_zone,
+        "dry_run": dry_run,
+    }
+    api, results = connect(), []
 
-    actor, at = Actor.shell(), _moment(taken_at) if taken_at else None
+    def show(result: "Row") -> None:
+        results.append(result)
+        _show(result, dry_run=dry_run, alone=len(names) == 1)
+
     with periodic_progress("importing"):
-        results = file_imports.import_files(
-            actor,
-            clusters.choose(actor, cluster),
-            _contents(names),
-            node=node,
-            name_by=name_by or "",
-            taken_at=at,
-            time_zone=time_zone,
-            dry_run=dry_run,
-            on_result=lambda result: _show(result, dry_run=dry_run, alone=len(names) == 1),
-        )
-    refused = [result for result in results if result.problems]
+        if api.is_remote:
+            _upload(api, names, cluster, options, show)
+        else:
+            from seatrial.console.cli import foreground
+
+            foreground.import_files(_contents(names), cluster, options, show)
+    refused = [result for result in results if result["problems"]]
     if len(names) == 1 and refused:
-        raise Invalid(f"{refused[0].name}:", *refused[0].problems)
+        raise Invalid(f"{refused[0]['name']}:", *refused[0]["problems"])
     if dry_run:
         note("This was a dry run: nothing was stored.")
     if refused:
@@ -152,29 +156,60 @@ def _contents(names: list[str]) -> "Iterator[File]":
         yield "(standard input)" if name == "-" else name, partial(content, name)
 
 
-def _show(result: "FileResult", *, dry_run: bool, alone: bool) -> None:
-    if result.problems:
+def _upload(
+    api: "Client",
+    names: list[str],
+    cluster: str | None,
+    options: dict[str, Any],
+    show: "Callable[[Row], None]",
+) -> None:
+    fields = {key: value for key, value in {**options, "cluster": cluster}.items() if value}
+    if "taken_at" in fields:
+        fields["taken_at"] = fields["taken_at"].isoformat()
+    batch: list[tuple[str, bytes]] = []
+
+    def send() -> None:
+        answer = api.call(
+            "POST",
+            "reports/",
+            data=fields | {"path": [name for name, _ in batch], "itemise": True},
+            files=[("file", ("file", content)) for _, content in batch],
+        )
+        batch.clear()
+        for result in answer["files"]:
+            show(result)
+
+    if len(names) > UPLOAD_FILES:
+        # As within one request: a spreadsheet may name nodes that the other files add.
+        names = sorted(names, key=lambda name: name.lower().endswith((".csv", ".xlsx")))
+    for name, read in _contents(names):
+        try:
+            content = read()
+        except Invalid as error:
+            show({"name": name, "problems": error.problems})
+            continue
+        size = sum(len(each) for _, each in batch) + len(content)
+        if batch and (len(batch) == UPLOAD_FILES or size > _UPLOAD_BYTES):
+            send()
+        batch.append((printable(name), content))
+    if batch:
+        send()
+
+
+def _show(result: "Row", *, dry_run: bool, alone: bool) -> None:
+    if result["problems"]:
         if not alone:
-            note(f"{result.name}: refused. {' '.join(result.problems)}")
+            note(f"{result['name']}: refused. {' '.join(result['problems'])}")
         return
-    say(f"{result.name}: {result.kind.title if result.kind else ''}")
-    for part in result.parts:
-        outcome = "would be stored" if dry_run and part.outcome == "stored" else part.outcome.label
-        say(f"  {part.node or 'Cluster'}: {outcome.lower()}. {part.summary}.")
-        shown = part.changes if dry_run else part.changes[:_ROWS_SHOWN]
-        for line in (*shown, *part.notes):
+    say(f"{result['name']}: {result['kind_label'] or ''}")
+    for part in result["parts"]:
+        would = dry_run and part["outcome"] == "stored"
+        outcome = "would be stored" if would else part["outcome_label"].lower()
+        say(f"  {part['node'] or 'Cluster'}: {outcome}. {part['summary']}.")
+        shown = part["changes"] if dry_run else part["changes"][:_ROWS_SHOWN]
+        for line in (*shown, *part["notes"]):
             say(f"    {one_line(line)}")
-        if rest := len(part.changes) - len(shown):
+        if rest := len(part["changes"]) - len(shown):
             say(f"    … and {count(rest, 'more change')}.")
-    for hosts, said in result.skipped.items():
+    for hosts, said in result["skipped"].items():
         note(f"Skipped {hosts}, which printed: {said}")
-
-
-def _moment(text: str) -> datetime:
-    from django.utils import timezone
-
-    try:
-        moment = timezone.now() if text == "now" else datetime.fromisoformat(text)
-    except ValueError:
-        raise Invalid(f"“{text}” is not a time like 2027-01-31T22:00+01:00, or `now`.") from None
-    return moment if moment.tzinfo else timezone.make_aware(moment)

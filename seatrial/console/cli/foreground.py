@@ -4,33 +4,95 @@ Workers may be working on the same rows. Leases keep the two from doing so at th
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from django.db import connection
 from django.db.models import QuerySet
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from django.utils import timezone
 
-from seatrial.console.cli.base import note, one_line
+from seatrial.changes.api.runs import ParticipantSerializer
+from seatrial.changes.models import Participant, Run, Trial, Verdict
+from seatrial.changes.verification import runs
+from seatrial.changes.verification.multinode import coordinator, trials
+from seatrial.console.cli.base import note
+from seatrial.console.cli.client import Row
+from seatrial.console.cli.progress import progress_bar
 from seatrial.core import leases
+from seatrial.core.actors import Actor
 from seatrial.core.models import Leased
+from seatrial.core.services import clusters
+from seatrial.inventory.api.discovery import DiscoveryHostSerializer
+from seatrial.inventory.api.reports import ImportedFile
+from seatrial.inventory.models import DiscoveryHost, Source
+from seatrial.inventory.services import discovery, file_imports
+from seatrial.inventory.sources import from_config, polling
 
-Row = TypeVar("Row", bound=Leased)
+Work = TypeVar("Work", bound=Leased)
 Turn = Callable[[int], None]
 
 
+def sync_sources() -> None:
+    """A source may have only just been written into seatrial.toml."""
+    for problem in from_config.sync():
+        note(problem)
+
+
+def poll(source_id: int) -> None:
+    """One turn of a source's poll."""
+    polling.poll(source_id)
+    if Source.objects.filter(pk=source_id).exclude(leased_until=None).exists():
+        time.sleep(0.2)  # a worker has it
+
+
+def import_files(
+    files: Iterable[file_imports.File],
+    cluster: str | None,
+    options: dict[str, Any],
+    show: Callable[[Row], None],
+) -> None:
+    """As POST reports/ does, but for any number of files, and each is shown once it is stored."""
+    actor, at = Actor.shell(), options["taken_at"]
+    file_imports.import_files(
+        actor,
+        clusters.choose(actor, cluster),
+        files,
+        **options | {"taken_at": at if at is None or at.tzinfo else timezone.make_aware(at)},
+        on_result=lambda result: show(ImportedFile(result).data),
+    )
+
+
+def read_hosts(discovery_id: int, parallel: int) -> Iterator[Row]:
+    """Yields each host as it is read, as the API shows it."""
+    rows = DiscoveryHost.objects.filter(discovery=discovery_id)
+    for host in work_through(rows, discovery.read_host, doing="Reading", parallel=parallel):
+        yield DiscoveryHostSerializer(host).data
+
+
+def measure(run_id: int, parallel: int) -> Iterator[tuple[Row, float | None]]:
+    """Yields each subject as it finishes, as the API shows it, and its smallest detectable drop."""
+    run = Run.objects.get(pk=run_id)
+    rows = run.participants.filter(part=Participant.Part.SUBJECT).select_related("asset")
+    multinode_work: list[tuple[QuerySet[Any], Turn]] = [
+        (run.cross_checks.all(), coordinator.work_on_cross_check),
+        (Trial.objects.filter(cross_check__run=run), trials.work_on_trial),
+    ]
+    for each in work_through(
+        rows, runs.work_on_participant, doing=str(run), parallel=parallel, beside=multinode_work
+    ):
+        verdict = Verdict.objects.filter(measurement__participant=each).last()
+        yield ParticipantSerializer(each).data, verdict.detectable_pct if verdict else None
+
+
 def work_through(
-    rows: QuerySet[Row],
+    rows: QuerySet[Work],
     turn: Turn,
     *,
     doing: str,
     parallel: int,
     beside: Sequence[tuple[QuerySet[Any], Turn]] = (),
-) -> Iterator[Row]:
+) -> Iterator[Work]:
     """Works on the rows in parallel, and yields each as it finishes.
 
     `beside` lists other rows that these wait for, which are worked on too.
@@ -39,7 +101,7 @@ def work_through(
     in_flight: dict[tuple[Turn, int], Future[None]] = {}
     pool = ThreadPoolExecutor(parallel)
     try:
-        with _progress(doing, len(left)) as show:
+        with progress_bar(doing, len(left)) as show:
             while left:
                 for key in [key for key, future in in_flight.items() if future.done()]:
                     in_flight.pop(key).result()
@@ -62,33 +124,3 @@ def _take_turn(turn: Turn, pk: int) -> None:
         turn(pk)
     finally:
         connection.close()
-
-
-@contextmanager
-def _progress(doing: str, total: int) -> Iterator[Callable[[int, str], None]]:
-    """Shows a progress bar on a terminal, and otherwise prints a line for each new activity."""
-    terminal = Console(stderr=True)
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    bar = Progress(
-        *columns,
-        "{task.fields[activity]}",
-        console=terminal,
-        transient=True,
-        redirect_stdout=Console().is_terminal,
-    )
-    task = bar.add_task(doing, total=total, activity="")
-    printed = {""}
-
-    def show(left: int, activity: str) -> None:
-        bar.update(task, completed=total - left, activity=escape(one_line(activity)))
-        if not terminal.is_terminal and activity not in printed:
-            printed.add(activity)
-            note(f"{doing}: {activity}")
-
-    if terminal.is_terminal:
-        bar.start()
-    try:
-        yield show
-    finally:
-        if terminal.is_terminal:
-            bar.stop()

@@ -2,19 +2,13 @@
 
 import signal
 from collections import Counter
-from typing import Any
+from contextlib import suppress
 
 import click
 
-from seatrial.console.cli import boot
-from seatrial.console.cli.base import (
-    Command,
-    cluster_option,
-    note,
-    one_line,
-    say,
-    say_table,
-)
+from seatrial.console.cli import boot, following
+from seatrial.console.cli.base import Command, cluster_option, fold, note, one_line, say, say_table
+from seatrial.console.cli.connection import connect
 from seatrial.core.errors import Conflict
 from seatrial.core.text import count
 
@@ -25,7 +19,7 @@ parallel_option = click.option(
     type=click.IntRange(1, 256),
     default=32,
     show_default=True,
-    help="How many hosts to talk to at once.",
+    help="How many hosts to talk to at once. A remote console goes by its own workers.",
 )
 
 
@@ -66,36 +60,37 @@ def discover(
         raise click.UsageError("Give either hosts or --local or --selector")
     if local and transport:
         raise click.UsageError("--local takes no --transport")
-    boot.console()
-    from seatrial.console.cli.foreground import work_through
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import clusters
-    from seatrial.inventory.formats import hostlist
-    from seatrial.inventory.services import discovery
-    from seatrial.inventory.sources import from_config
-
-    actor = Actor.shell()
-    chosen = clusters.choose(actor, cluster)
-    if selector or transport == "kubernetes":  # its source may have only just been written down
-        for problem in from_config.sync():
-            note(one_line(problem))
-    options = {"transport": transport or "", "rack": rack, "pool": pool}
     if local:
-        found = discovery.discover_local(actor, chosen, rack=rack, pool=pool)
-    elif selector:
-        found = discovery.discover_labelled(actor, chosen, selector, **options)
+        boot.require_server()
+    api = connect()
+    if not api.is_remote:
+        from seatrial.console.cli import foreground
+
+        if selector or transport == "kubernetes":
+            foreground.sync_sources()
+    found = api.post(
+        "discoveries/",
+        hosts=" ".join(hosts) or None,
+        local=local,
+        selector=selector or None,
+        transport=transport,
+        rack=rack,
+        pool=pool,
+        cluster=cluster,
+    )
+    if api.is_remote:
+        finished = following.hosts_read(api, found)
     else:
-        found = discovery.discover(actor, chosen, " ".join(hosts), **options)
-    failed, rows = [], found.hosts.all()
-    for host in work_through(rows, discovery.read_host, doing="Reading", parallel=parallel):
-        say(one_line(f"{host}: {host.get_state_display()}. {host.message}"))
-        if host.state == host.State.FAILED:
-            failed.append(host)
+        finished = foreground.read_hosts(found["id"], parallel)
+    failed = {}
+    for host in finished:
+        say(one_line(f"{host['name']}: {host['state'].capitalize()}. {host['message']}"))
+        if host["state"] == "failed":
+            failed[host["name"]] = host["message"]
     if failed:
-        names = hostlist.fold(host.name for host in failed)
         raise Conflict(
-            f"Could not read {len(failed):,} of {count(rows.count(), 'host')}: {names}. "
-            f"{failed[0]}: {failed[0].message}"
+            f"Could not read {len(failed):,} of {count(len(found['hosts']), 'host')}: "
+            f"{fold(failed)}. {min(failed)}: {failed[min(failed)]}"
         )
 
 
@@ -134,37 +129,28 @@ def verify(hosts: tuple[str, ...], suite: str, cluster: str | None, parallel: in
     its baseline. It is judged by its peers, and with fewer than two it is inconclusive. A node that
     fails is quarantined.
     """
-    boot.console()
-    from django.db.models import QuerySet
+    from seatrial.changes.detectable_drop import detection_in_words
 
-    from seatrial.changes.models import Participant, Trial, Verdict
-    from seatrial.changes.models.runs import Outcome
-    from seatrial.changes.verification import runs
-    from seatrial.changes.verification.multinode import coordinator, trials
-    from seatrial.console.cli.foreground import Turn, work_through
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import clusters
-
-    actor = Actor.shell()
-    run = runs.start(actor, clusters.choose(actor, cluster), " ".join(hosts), suite)
-    note(f"{run}: the suite {run.suite_name}{', on simulated nodes' if run.simulated else ''}.")
-    rows = run.participants.filter(part=Participant.Part.SUBJECT).select_related("asset")
-    outcomes = Counter[str]()
-    multinode_work: list[tuple[QuerySet[Any], Turn]] = [
-        (run.cross_checks.all(), coordinator.work_on_cross_check),
-        (Trial.objects.filter(cross_check__run=run), trials.work_on_trial),
-    ]
+    api = connect()
+    run = api.post("runs/", hosts=" ".join(hosts), suite=suite, cluster=cluster)
+    name, path = f"RUN-{run['id']}", f"runs/{run['id']}/"
+    note(f"{name}: the suite {run['suite']}{', on simulated nodes' if run['simulated'] else ''}.")
+    outcomes: dict[str, str] = {}
 
     def finish() -> None:
-        for each in work_through(
-            rows, runs.work_on_participant, doing=str(run), parallel=parallel, beside=multinode_work
-        ):
-            outcomes[each.outcome] += 1
-            verdict = Verdict.objects.filter(measurement__participant=each).last()
-            detection = verdict.detection if verdict else ""
-            say(one_line(f"{each.asset}: {each.outcome}. {each.summary} {detection}".strip()))
-        for cross_check in run.cross_checks.all():
-            say(one_line(f"Across nodes: {cross_check.summary}"))
+        if api.is_remote:
+            finished = following.nodes_measured(api, run)
+        else:
+            from seatrial.console.cli import foreground
+
+            finished = foreground.measure(run["id"], parallel)
+        for each, detectable_pct in finished:
+            if each["node"] not in outcomes:
+                outcomes[each["node"]] = each["outcome"]
+                words = f"{each['summary']} {detection_in_words(detectable_pct)}"
+                say(one_line(f"{each['node']}: {each['outcome']}. {words}"))
+        for cross_check in following.get_patiently(api, f"{path}across/"):
+            say(one_line(f"Across nodes: {cross_check['conclusion']}"))
 
     # With no console running, nobody else would release the nodes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -172,13 +158,13 @@ def verify(hosts: tuple[str, ...], suite: str, cluster: str | None, parallel: in
         finish()
     except KeyboardInterrupt:
         note("Cancelling. Each node is released when its check ends; Ctrl-C again leaves it held.")
-        rows = rows.filter(pk__in=list(rows.exclude(due_at=None).values_list("pk", flat=True)))
-        if rows:
-            runs.cancel(actor, run)
-            finish()
+        with suppress(Conflict):  # it has just ended
+            api.post(f"{path}cancel/")
+        finish()
         raise
-    if failed := outcomes[Outcome.FAIL]:
-        raise Conflict(f"{count(failed, 'node')} of {outcomes.total():,} failed {run}.")
-    if unsure := outcomes.total() - outcomes[Outcome.PASS]:
-        note(f"{run} is inconclusive for {count(unsure, 'node')} of {outcomes.total():,}.")
+    tally = Counter(outcomes.values())
+    if failed := tally["fail"]:
+        raise Conflict(f"{count(failed, 'node')} of {len(outcomes):,} failed {name}.")
+    if unsure := len(outcomes) - tally["pass"]:
+        note(f"{name} is inconclusive for {count(unsure, 'node')} of {len(outcomes):,}.")
         raise click.exceptions.Exit(INCONCLUSIVE_STATUS)

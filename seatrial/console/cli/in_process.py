@@ -46,4 +46,5 @@ def client(username: str | None) -> Client:
         start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
         return [b"".join(response)]
 
-    return Client("http://localhost", transport=httpx.WSGITransport(application))
+    transport = httpx.WSGITransport(application)
+    return Client("http://localhost", folder=str(settings.DATA_DIR), transport=transport)

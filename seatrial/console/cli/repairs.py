@@ -1,19 +1,18 @@
 """`seatrial repair`."""
 
-import shutil
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from seatrial.console.cli import boot
-from seatrial.console.cli.accounts import acting_as, actor_option
 from seatrial.console.cli.base import Group, cluster_option, note, one_line, say, say_table
+from seatrial.console.cli.connection import actor_option, connect
 from seatrial.core.errors import Invalid
+from seatrial.core.text import duration_in_words
 
 if TYPE_CHECKING:
-    from seatrial.repairs.models import Repair
-    from seatrial.repairs.selectors.report import Line, Times
+    from seatrial.console.cli.client import Client, Row
 
 # Written out, so that `--help` needs no Django. A test holds them to the models.
 RUNGS = ["verify", "reset", "reboot", "power_cycle", "vendor"]
@@ -36,21 +35,16 @@ def repair() -> None:
 @click.option("--all", "everything", is_flag=True, help="Include those that have ended.")
 def list_repairs(everything: bool) -> None:
     """List the open repairs, newest first."""
-    boot.console()
-    from seatrial.repairs import next_steps
-    from seatrial.repairs.models import Repair
-
-    repairs = Repair.objects.select_related("asset")
-    if not (found := repairs if everything else repairs.open()):
+    if not (found := connect().rows("repairs/", open=None if everything else True)):
         note("There are no repairs." if everything else "No repair is open. Try --all.")
         return
     say_table(
         ["Repair", "Node", "State", "Cause", "Next", "Ticket"],
         (
             (
-                *(each.reference, _node(each), each.state, each.cause),
-                each.next_rung if next_steps.offer(each) else "",
-                each.ticket,
+                *(each["reference"], _node(each), each["state"], each["cause"]),
+                each["next_rung"] if each["state"] == "waiting" else "",
+                each["ticket"] or "",
             )
             for each in found
         ),
@@ -61,30 +55,32 @@ def list_repairs(everything: bool) -> None:
 @reference_argument
 def show(reference: str) -> None:
     """Say why the node is out of service, what was tried and what comes next."""
-    actor, found = acting_as(None), _repair(reference)
-    from seatrial.repairs.selectors.overview import Overview
-
-    overview = Overview(actor, found)
+    api = connect()
+    found = _repair(api, reference)
     _say_state(found)
     facts = [
-        ("Why", found.summary),
-        *(("Fault", fault) for fault in overview.faults),
-        *(("RMA criterion", each.words) for each in overview.criteria),
-        *(("Replaced", f"{each.slot}: {each}") for each in overview.replacements),
-        *(("Bug report", each.gap or f"{each.size:,} bytes") for each in overview.bug_reports),
-        ("Ticket", found.ticket),
-        ("Note", found.vendor_note),
+        ("Why", found["summary"]),
+        *(("Fault", (api.find(f"faults/{pk}/") or {}).get("summary")) for pk in found["faults"]),
+        *(("RMA criterion", each["criterion"]) for each in found["rma_criteria"]),
+        *(("Replaced", _replacement(each)) for each in found["replacements"]),
+        *(("Bug report", x["gap"] or f"{x['size']:,} bytes") for x in found["bug_reports"]),
+        ("Ticket", found["ticket"]),
+        ("Note", found["vendor_note"]),
     ]
     for label, fact in facts:
         if fact:
             say(one_line(f"{label}: {fact}"))
-    if overview.attempts:
+    if found["attempts"]:
         say()
         say_table(
             ["Tried", "Outcome", "Allowed by", "Detail"],
             (
-                (each.rung, each.outcome or "running", each.allowed_by or "the policy", each.detail)
-                for each in overview.attempts
+                (
+                    *(each["rung"], each["outcome"] or "running"),
+                    "the policy" if each["allowed_by"] == "" else each["allowed_by"] or "",
+                    each["detail"] or "",
+                )
+                for each in found["attempts"]
             ),
         )
 
@@ -96,13 +92,7 @@ def show(reference: str) -> None:
 @actor_option
 def open_repair(node: str, reason: str, cluster: str | None, username: str | None) -> None:
     """Take NODE out of service, and open a repair for it. No job is stopped."""
-    actor = acting_as(username)
-    from seatrial.core.services import clusters
-    from seatrial.inventory.services import nodes
-    from seatrial.repairs import services
-
-    found = nodes.one_named(clusters.choose(actor, cluster), node)
-    _say_state(services.open_repair(actor, found, reason))
+    _say_state(connect(username).post("repairs/", node=node, reason=reason, cluster=cluster))
 
 
 @repair.command()
@@ -114,11 +104,7 @@ def open_repair(node: str, reason: str, cluster: str | None, username: str | Non
 @actor_option
 def allow(reference: str, rung: str, unseen: bool, username: str | None) -> None:
     """Take this step in a repair that waits for a person."""
-    actor, found = acting_as(username), _repair(reference)
-    from seatrial.repairs import services
-
-    services.allow(actor, found, rung, unseen=unseen)
-    _say_state(found)
+    _order(reference, "allow", username, rung=rung, unseen=unseen)
 
 
 @repair.command()
@@ -130,16 +116,7 @@ def ticket(reference: str, number: str | None, words: str | None, username: str 
     """Record the vendor's ticket NUMBER, a note, or both."""
     if number is None and words is None:
         raise click.UsageError("Give a ticket number or --note")
-    actor, found = acting_as(username), _repair(reference)
-    from seatrial.repairs import services
-
-    services.set_ticket(
-        actor,
-        found,
-        ticket=found.ticket if number is None else number,
-        note=found.vendor_note if words is None else words,
-    )
-    _say_state(found)
+    _order(reference, "set-ticket", username, ticket=number, note=words)
 
 
 @repair.command()
@@ -147,12 +124,13 @@ def ticket(reference: str, number: str | None, words: str | None, username: str 
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 def bundle(reference: str, file: Path | None) -> None:
     """Write the zip file for the vendor to FILE, by default RPR-N-NODE.zip. It replaces no file."""
-    actor, found = acting_as(None), _repair(reference)
-    from seatrial.repairs import vendor_bundle
-
-    file = file or Path(f"{vendor_bundle.name_of(found)}.zip")
-    with vendor_bundle.archive(actor, found) as archive, file.open("xb") as out:
-        shutil.copyfileobj(archive, out)
+    api = connect()
+    found = _repair(api, reference)
+    archive = api.send("GET", f"repairs/{found['id']}/bundle/").content
+    # The console's words name a file in this folder, and in no other.
+    file = file or Path(Path(f"{found['reference']}-{found['node']}.zip").name)
+    with file.open("xb") as out:
+        out.write(archive)
     say(file)
 
 
@@ -161,11 +139,7 @@ def bundle(reference: str, file: Path | None) -> None:
 @actor_option
 def bring_back(reference: str, username: str | None) -> None:
     """Say that the work is done. The node is verified, and returns to service if it passes."""
-    actor, found = acting_as(username), _repair(reference)
-    from seatrial.repairs import services
-
-    services.bring_back(actor, found)
-    _say_state(found)
+    _order(reference, "bring-back", username)
 
 
 @repair.command()
@@ -174,11 +148,7 @@ def bring_back(reference: str, username: str | None) -> None:
 @actor_option
 def close(reference: str, reason: str, username: str | None) -> None:
     """End the repair and release the node, without a verification."""
-    actor, found = acting_as(username), _repair(reference)
-    from seatrial.repairs import services
-
-    services.close(actor, found, reason)
-    _say_state(found)
+    _order(reference, "close", username, reason=reason)
 
 
 @repair.command()
@@ -192,19 +162,13 @@ def close(reference: str, reason: str, username: str | None) -> None:
 @actor_option
 def policy(cluster: str | None, username: str | None, **given: str | None) -> None:
     """Show how far a cluster's repairs go without a person. Options change it."""
-    actor = acting_as(username)
-    from seatrial.core.permissions import Permission
-    from seatrial.core.services import clusters
-    from seatrial.repairs import services
-    from seatrial.repairs.models import RepairPolicy
-
-    chosen = clusters.choose(actor, cluster, Permission.READ)
-    found, names = RepairPolicy.of(chosen), sorted(given)
+    api = connect(username)
+    path = f"repair-policies/{api.cluster(cluster)['id']}/"
+    found, names = api.get(path), sorted(given)
     if changes := {name: value for name, value in given.items() if value is not None}:
-        stored = {name: getattr(found, name) for name in names}
-        found = services.set_policy(actor, chosen, **stored | changes)
+        found = api.put(path, **{name: found[name] for name in names} | changes)
     for name in names:
-        say(one_line(f"{name.replace('_', '-')}: {getattr(found, name)}"))
+        say(one_line(f"{name.replace('_', '-')}: {found[name]}"))
 
 
 @repair.command()
@@ -212,63 +176,67 @@ def policy(cluster: str | None, username: str | None, **given: str | None) -> No
 @click.option("--cluster", metavar="NAME", help="By default, all of them.")
 def report(days: int, cluster: str | None) -> None:
     """Show the time from fault to drain and to service, and GPU-hours lost, by cause and pool."""
-    actor = acting_as(None)
-    from seatrial.core.services import clusters
-    from seatrial.repairs.selectors import report as reports
-
-    found = reports.make(actor, days, clusters.choose(actor, cluster).name if cluster else "")
-    if not found.totals:
+    api = connect()
+    named = api.cluster(cluster)["name"] if cluster else None
+    found = api.get("repair-report/", days=days, cluster=named)
+    if not found["totals"]:
         note("No repair was open in that time.")
         return
     rows = [
-        *(_figures("cause", line.filters["cause"], line) for line in found.by_cause),
-        *(_figures("pool", "/".join(line.filters.values()), line) for line in found.by_pool),
-        *(_figures("all", "", line) for line in found.totals),
+        *(_figures("cause", line["cause"], line) for line in found["by_cause"]),
+        *(_figures("pool", f"{x['cluster']}/{x['pool']}", x) for x in found["by_pool"]),
+        *(_figures("all", "", line) for line in found["totals"]),
     ]
     times = ["To drain", "Longest", "To service", "Longest"]
     say_table(["By", "Which", "Repairs", "Open", *times, "GPU-hours lost"], rows)
 
 
-def _figures(by: str, name: str, line: "Line") -> list[object]:
+def _figures(by: str, name: str, line: "Row") -> list[object]:
     return [
-        *(by, f"{name} (simulated)" if line.simulated else name, line.repairs, line.open),
-        *(*_times(line.to_drain), *_times(line.to_service), f"{line.gpu_hours_lost:,.1f}"),
+        *(by, f"{name} (simulated)" if line["simulated"] else name, line["repairs"], line["open"]),
+        *(*_times(line["to_drain"]), *_times(line["to_service"])),
+        f"{line['gpu_hours_lost']:,.1f}",
     ]
 
 
-def _times(times: "Times | None") -> list[str]:
-    from seatrial.capacity.templatetags.capacity import duration
-
-    return [duration(times.median_s), duration(times.longest_s)] if times else ["–", "–"]
+def _times(times: "Row | None") -> list[str]:
+    return [duration_in_words(times[key]) if times else "–" for key in ("median_s", "longest_s")]
 
 
-def _repair(reference: str) -> "Repair":
-    from seatrial.repairs.models import Repair
+def _order(reference: str, verb: str, username: str | None, **fields: object) -> None:
+    api = connect(username)
+    _say_state(api.post(f"repairs/{_repair(api, reference)['id']}/{verb}/", **fields))
 
-    number = Repair.number_in(reference)
-    found = list(Repair.objects.filter(pk=number)) if number else []
-    found = found or list(Repair.objects.open().filter(asset__name=reference.strip()))
-    if not found:
+
+def _repair(api: "Client", reference: str) -> "Row":
+    number = re.fullmatch(r"(?:RPR-)?([0-9]{1,18})", name := reference.strip(), re.IGNORECASE)
+    if found := number and api.find(f"repairs/{number[1]}/"):
+        return found
+    on_node = api.rows("repairs/", node=name, open=True) if name else []
+    if not on_node:
         raise Invalid(f"There is no repair “{reference}”. See `seatrial repair list --all`.")
-    if len(found) > 1:
-        references = ", ".join(each.reference for each in found)
+    if len(on_node) > 1:
+        references = ", ".join(each["reference"] for each in on_node)
         raise Invalid(f"Several nodes have that name. Give one of {references}.")
-    return found[0]
+    return dict(api.get(f"repairs/{on_node[0]['id']}/"))
 
 
-def _node(found: "Repair") -> str:
-    return f"{found.asset} (simulated)" if found.asset.simulated else found.asset.name
+def _node(found: "Row") -> str:
+    return f"{found['node']} (simulated)" if found["simulated"] else str(found["node"])
 
 
-def _say_state(found: "Repair") -> None:
-    from seatrial.repairs import next_steps
+def _replacement(swap: "Row") -> str:
+    new, old = (swap[f"{which}_serial"] or swap[f"{which}_uid"] for which in ("new", "old"))
+    return f"{swap['slot']}: {new} for {old}"
 
-    found.refresh_from_db()
-    say(one_line(f"{found.reference} {found.state}: {_node(found)}, {found.cause}"))
-    for line in filter(None, [found.note, found.activity]):
+
+def _say_state(found: "Row") -> None:
+    reference = found["reference"]
+    say(one_line(f"{reference} {found['state']}: {_node(found)}, {found['cause']}"))
+    for line in filter(None, [found["note"], found["activity"]]):
         say(one_line(line))
-    if offer := next_steps.offer(found):
-        flag = " --unseen" if found.unseen else ""
-        say(f"Next: seatrial repair allow {found.reference} {offer.rung}{flag}")
-    elif found.state == found.State.AWAITING_PART:
-        say(f"Next, once the work is done: seatrial repair bring-back {found.reference}")
+    if found["state"] == "waiting":
+        flag = " --unseen" if found["unseen"] else ""
+        say(f"Next: seatrial repair allow {reference} {found['next_rung']}{flag}")
+    elif found["state"] == "awaiting_part":
+        say(f"Next, once the work is done: seatrial repair bring-back {reference}")

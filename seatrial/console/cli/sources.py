@@ -1,17 +1,17 @@
 """Commands for polled sources."""
 
-import time
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from seatrial.console.cli import boot
-from seatrial.console.cli.base import Group, cluster_option, note, say, say_table
+from seatrial.console.cli import following
+from seatrial.console.cli.base import Group, cluster_option, in_utc, note, say, say_table
+from seatrial.console.cli.connection import connect
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.text import some
 
 if TYPE_CHECKING:
-    from seatrial.inventory.models import Source
+    from seatrial.console.cli.client import Client, Row
 
 
 @click.group(cls=Group)
@@ -26,11 +26,11 @@ def list_sources() -> None:
         ["Source", "Cluster", "Kind", "Status", "Last success", "Result"],
         (
             [
-                *(each, each.cluster, each.get_kind_display(), each.status.label),
-                f"{each.succeeded_at:%Y-%m-%d %H:%M} UTC" if each.succeeded_at else "never",
-                each.error or each.summary,
+                *(each["name"], each["cluster"], each["kind_label"], each["status_label"]),
+                in_utc(each["succeeded_at"]) if each["succeeded_at"] else "never",
+                each["error"] or each["summary"],
             ]
-            for each in _sources()
+            for each in _connect().rows("sources/")
         ),
     )
 
@@ -42,16 +42,11 @@ def list_sources() -> None:
 @cluster_option
 def add(kind: str, settings: tuple[str, ...], name: str, cluster: str | None) -> None:
     """Add a source, with the keys that it would have in seatrial.toml, and poll it."""
-    _sources()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import clusters
-    from seatrial.inventory.services import sources
-
-    place = clusters.choose(Actor.shell(), cluster)
-    added = sources.add(Actor.shell(), place, kind, name=name, **_values(settings, {}))
-    say(f"Added {added}.")
-    if added.enabled:
-        _poll(added)
+    api = _connect()
+    added = api.post("sources/", kind=kind, name=name or None, cluster=cluster, **_values(settings))
+    say(f"Added {added['name']}.")
+    if added["enabled"]:
+        _poll(api, added)
 
 
 @source.command()
@@ -60,12 +55,11 @@ def add(kind: str, settings: tuple[str, ...], name: str, cluster: str | None) ->
 @cluster_option
 def edit(name: str, settings: tuple[str, ...], cluster: str | None) -> None:
     """Set some of a source's keys, such as drain=true. The others stay as they are."""
-    chosen = _source(name, cluster)
-    from seatrial.core.actors import Actor
-    from seatrial.inventory.services import sources
-
-    sources.edit(Actor.shell(), chosen, **_values(settings, chosen.settings))
-    say(f"Saved {chosen}.")
+    chosen = _source(api := _connect(), name, cluster)
+    values = _values(settings)
+    values["settings"] = chosen["settings"] | values["settings"]
+    api.patch(f"sources/{chosen['id']}/", **values)
+    say(f"Saved {chosen['name']}.")
 
 
 @source.command()
@@ -73,62 +67,52 @@ def edit(name: str, settings: tuple[str, ...], cluster: str | None) -> None:
 @cluster_option
 def poll(name: str, cluster: str | None) -> None:
     """Poll a source now, and wait. It fails unless everything was read."""
-    _poll(_source(name, cluster))
+    api = _connect()
+    _poll(api, _source(api, name, cluster))
 
 
-def _values(pairs: tuple[str, ...], earlier: dict[str, object]) -> dict[str, Any]:
-    from seatrial.inventory.sources.from_config import Entry
+def _connect() -> "Client":
+    if not (api := connect()).is_remote:
+        from seatrial.console.cli import foreground
 
+        foreground.sync_sources()
+    return api
+
+
+def _values(pairs: tuple[str, ...]) -> dict[str, Any]:
     if odd := [pair for pair in pairs if "=" not in pair]:
         raise Invalid(f"“{odd[0]}” is not KEY=VALUE.")
-    entry = Entry.from_data(dict(pair.split("=", 1) for pair in pairs))
-    own = entry.model_dump(include={"enabled", "interval_minutes"}, exclude_unset=True)
-    if misplaced := entry.model_fields_set & {"kind", "cluster"}:
+    settings = dict(pair.split("=", 1) for pair in pairs)
+    if misplaced := settings.keys() & {"kind", "cluster"}:
         raise Invalid(f"{min(misplaced)} cannot be set as a key.")
-    return own | {"settings": earlier | (entry.model_extra or {})}
+    own = {key: settings.pop(key, None) for key in ("enabled", "interval_minutes")}
+    return {**own, "settings": settings}
 
 
-def _source(name: str, cluster: str | None) -> "Source":
-    known = _sources()
-    from seatrial.core.actors import Actor
-    from seatrial.core.services import clusters
-
-    place = clusters.choose(Actor.shell(), cluster)
-    choices = {each.name: each for each in known if each.cluster == place}
+def _source(api: "Client", name: str, cluster: str | None) -> "Row":
+    place = api.cluster(cluster)["name"]
+    choices = {each["name"]: each for each in api.rows("sources/") if each["cluster"] == place}
     if not (chosen := choices.get(name)):
         raise Invalid(f"{place} has no source “{name}”. Choose from {some(list(choices), 10)}.")
     return chosen
 
 
-def _poll(chosen: "Source") -> None:
-    from seatrial.core.actors import Actor
-    from seatrial.inventory.services import sources
-    from seatrial.inventory.sources import polling
+def _poll(api: "Client", chosen: "Row") -> None:
+    path, told = f"sources/{chosen['id']}/", ""
+    chosen = api.post(f"{path}poll/")
+    while chosen["polling"]:
+        if api.is_remote:
+            following.pause()
+        else:
+            from seatrial.console.cli import foreground
 
-    sources.poll_now(Actor.shell(), chosen)
-    told = ""
-    while chosen.polling:
-        polling.poll(chosen.pk)
-        chosen.refresh_from_db()
-        if chosen.activity and chosen.activity != told:
-            note(told := chosen.activity)
-        if chosen.leased_until:
-            time.sleep(0.2)  # a worker has it
-    if chosen.error:
-        raise Conflict(chosen.error)
-    for line in (f"{chosen.summary}.", *chosen.notes, *chosen.problems):
+            foreground.poll(chosen["id"])
+        chosen = following.get_patiently(api, path)
+        if chosen["activity"] and chosen["activity"] != told:
+            note(told := chosen["activity"])
+    if chosen["error"]:
+        raise Conflict(chosen["error"])
+    for line in (f"{chosen['summary']}.", *chosen["notes"], *chosen["problems"]):
         say(line)
-    if chosen.problems:
-        raise Conflict(f"{chosen} was read only in part.")
-
-
-def _sources() -> "list[Source]":
-    boot.console()
-    from seatrial.core.services import clusters
-    from seatrial.inventory.models import Source
-    from seatrial.inventory.sources import from_config
-
-    clusters.default()
-    for problem in from_config.sync():
-        note(problem)
-    return list(Source.objects.select_related("cluster"))
+    if chosen["problems"]:
+        raise Conflict(f"{chosen['name']} was read only in part.")

@@ -21,6 +21,14 @@ class Shape(serializers.Serializer[Any]):
 
 
 class Input(serializers.Serializer[Any]):
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        for field in fields.values():
+            if isinstance(field, serializers.ChoiceField):
+                choices = ", ".join(map(str, field.choices))
+                field.error_messages["invalid_choice"] += f" Choose from {choices}."
+        return fields
+
     def to_internal_value(self, data: Any) -> Any:
         values = super().to_internal_value(data)
         # A misspelt field must not pass for one that was left out.

@@ -17,10 +17,11 @@ from seatrial.core.services import clusters, people
 class GrantSerializer(serializers.ModelSerializer[Grant]):
     user = serializers.StringRelatedField[Grant]()
     cluster, team = name_of("cluster"), name_of("team")
+    label = serializers.CharField(source="__str__")
 
     class Meta:
         model = Grant
-        fields = ["id", "user", "role", "cluster", "team", "from_sso"]
+        fields = ["id", "user", "role", "cluster", "team", "from_sso", "label"]
 
 
 class UserSerializer(serializers.ModelSerializer[User]):
@@ -44,8 +45,11 @@ class UserSerializer(serializers.ModelSerializer[User]):
 
 class NewUser(Input):
     username = serializers.CharField()
-    password = serializers.CharField(default=None, trim_whitespace=False)
+    password = serializers.CharField(default=None, allow_blank=True, trim_whitespace=False)
     email = serializers.CharField(default="", allow_blank=True)
+    roles = serializers.ListField(child=serializers.ChoiceField(Role.choices), default=list)
+    cluster = serializers.CharField(default="", help_text="Of the roles. Left out, every cluster.")
+    team = serializers.CharField(default="", help_text="That of a team_owner. Made if it is new.")
 
 
 class UserSettings(Input):
@@ -71,7 +75,7 @@ class Users(SigningIn, Collection):
 
     @extend_schema(request=NewUser)
     def create(self, request: Request) -> Response:
-        return self.show(people.create_user(self.actor, **self.given(NewUser)), 201)
+        return self.show(people.create_with_roles(self.actor, **self.given(NewUser)), 201)
 
     @extend_schema(request=UserSettings)
     def partial_update(self, request: Request, pk: str) -> Response:

@@ -14,6 +14,7 @@ from seatrial.core.services import people, token_suspension, tokens
 
 class TokenSerializer(serializers.ModelSerializer[Token]):
     user = serializers.StringRelatedField[Token]()
+    state = serializers.CharField(help_text="active, suspended, lapsed, expired or revoked.")
     lapses_at = serializers.DateTimeField(
         source="user.tokens_lapse_at",
         allow_null=True,
@@ -23,7 +24,7 @@ class TokenSerializer(serializers.ModelSerializer[Token]):
     class Meta:
         model = Token
         fields = [
-            *("id", "user", "name", "prefix"),
+            *("id", "user", "name", "prefix", "state"),
             *("created_at", "expires_at", "lapses_at", "suspended_at", "revoked_at"),
         ]
 

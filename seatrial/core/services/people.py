@@ -1,5 +1,7 @@
 """Services for people, teams and roles."""
 
+from collections.abc import Sequence
+
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -86,6 +88,32 @@ def create_user(actor: Actor, *, username: str, password: str | None, email: str
     _set_password(user, password)
     save_checked(user)
     audit.record(actor, "user.create", user, f"Added {user}")
+    return user
+
+
+@transaction.atomic
+def create_with_roles(
+    actor: Actor,
+    *,
+    username: str,
+    password: str | None,
+    email: str,
+    roles: Sequence[str],
+    cluster: str,
+    team: str,
+) -> User:
+    """`cluster` and `team` are names, or empty. A team that is new is made."""
+    user = create_user(actor, username=username, password=password, email=email)
+    if (Role.TEAM_OWNER in roles) != bool(team):
+        raise Invalid("A team owner needs a team, and no other role takes one.")
+    scope = clusters.choose(actor, cluster, Permission.ADMINISTER) if cluster else None
+    owned = Team.objects.filter(name__iexact=team).first()
+    if team and owned is None:
+        owned = save_team(actor, name=team)
+    for role in roles:
+        grant_role(
+            actor, user, role, cluster=scope, team=owned if role == Role.TEAM_OWNER else None
+        )
     return user
 
 

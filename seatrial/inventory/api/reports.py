@@ -47,18 +47,29 @@ class Upload(InCluster):
     file = serializers.ListField(
         child=serializers.FileField(allow_empty_file=True), help_text="Repeat it for several."
     )
+    path = serializers.ListField(
+        child=serializers.CharField(trim_whitespace=False),
+        default=list,
+        help_text="For each file, its name with its folders, which an upload does not carry.",
+    )
     node = serializers.CharField(default="", help_text="It is created if it is new.")
-    name_by = serializers.ChoiceField(["file"], default="", help_text="Name nodes after files.")
+    name_by = serializers.ChoiceField(
+        ["file", "folder"], default="", help_text="Name nodes after files, or their folders."
+    )
     taken_at = serializers.DateTimeField(default=None)
     time_zone = serializers.CharField(
         default="", help_text="That of the files' local times. By default, each node's own."
     )
     dry_run = serializers.BooleanField(default=False)
+    itemise = serializers.BooleanField(
+        default=False, help_text="Answer 207, and not 400, even if every file is refused."
+    )
 
 
 class ImportedPart(Shape):
     node = serializers.CharField(allow_null=True)
     outcome = serializers.ChoiceField(ImportResult.choices)
+    outcome_label = serializers.CharField(source="outcome.label")
     summary = serializers.CharField()
     changes = serializers.ListField(child=serializers.CharField())
     notes = serializers.ListField(child=serializers.CharField())
@@ -68,6 +79,7 @@ class ImportedPart(Shape):
 class ImportedFile(Shape):
     name = serializers.CharField()
     kind = serializers.CharField(source="kind.name", allow_null=True)
+    kind_label = serializers.CharField(source="kind.title", allow_null=True)
     parts = ImportedPart(many=True)
     skipped = serializers.DictField(child=serializers.CharField())
     problems = serializers.ListField(child=serializers.CharField())
@@ -97,8 +109,12 @@ class Reports(Collection):
         self.actor.require_somewhere(Permission.OPERATE)
         given = self.given(Upload)
         cluster = clusters.choose(self.actor, given.pop("cluster"))
-        files = import_files(self.actor, cluster, uploads.to_import(given.pop("file")), **given)
-        if all(file.problems for file in files):
+        sent, itemise = (
+            uploads.to_import(given.pop("file"), given.pop("path")),
+            given.pop("itemise"),
+        )
+        files = import_files(self.actor, cluster, sent, **given)
+        if not itemise and all(file.problems for file in files):
             raise Invalid(*(f"{file.name}: {each}" for file in files for each in file.problems))
         answer = Imported({"dry_run": given["dry_run"], "files": files}).data
         return Response(answer, 207 if any(file.problems for file in files) else 200)

@@ -40,6 +40,8 @@ class SchedulerStateSerializer(serializers.ModelSerializer[SchedulerState]):
 class SourceSerializer(serializers.ModelSerializer[Source]):
     cluster = name_of("cluster")
     status = serializers.ChoiceField(Source.Status.choices)
+    status_label = serializers.CharField(source="status.label")
+    kind_label = serializers.CharField(source="get_kind_display")
     polling = serializers.BooleanField()
 
     class Meta:
@@ -47,7 +49,7 @@ class SourceSerializer(serializers.ModelSerializer[Source]):
         fields = [
             *("id", "name", "cluster", "kind", "settings", "interval_minutes", "enabled"),
             *("from_file", "status", "polling", "activity", "due_at", "succeeded_at", "summary"),
-            *("notes", "problems", "error", "failing_since"),
+            *("notes", "problems", "error", "failing_since", "kind_label", "status_label"),
         ]
 
 
