@@ -18,6 +18,7 @@ PLOTTED_NODES = 12
 _REPORT_STYLES = (
     "core/theme",
     "core/base",
+    "core/tables",
     "core/controls",
     "changes/verdicts",
     "changes/evidence",

@@ -1,12 +1,14 @@
 """Template filters and tags that every page shares. Loaded in every template."""
 
+import re
 from datetime import datetime
 from itertools import cycle
 
 from django import template
 from django.conf import settings
 from django.utils import timezone
-from django.utils.html import format_html, format_html_join
+from django.utils.html import escape, format_html, format_html_join
+from django.utils.safestring import mark_safe
 from django.utils.timesince import timesince, timeuntil
 
 from seatrial.core import disk, text, time_zones
@@ -17,6 +19,7 @@ register = template.Library()
 
 # A time up to this many seconds in the future is taken for clock skew, and shown as "just now".
 CLOCK_SKEW = 5
+_WORD = re.compile(r"\S+")
 
 # Any state that is not here is neutral, so that nothing unknown looks good.
 _TONES = {
@@ -57,6 +60,16 @@ def with_code(sentence: str) -> str:
     forms = cycle(["{}", "<code>{}</code>"])
     parts = ([format_html(next(forms), part)] for part in sentence.split("`"))
     return format_html_join("", "{}", parts)
+
+
+@register.filter
+def unbroken(value: object) -> str:
+    """Text in which a line may end after a host list's commas, but not inside a range or version.
+
+    A browser does the opposite: it breaks `gpu[001-004,007]` at the hyphen, and not at the comma.
+    """
+    # Escaping adds no space, comma or hyphen, so the words are the same after it.
+    return mark_safe(_WORD.sub(_unbroken_word, escape(value)))
 
 
 @register.filter
@@ -147,6 +160,15 @@ def panels(context: template.Context, place: str, **values: object) -> str:
     found = map(context.template.engine.get_template, settings.PANELS[place])
     with context.push(**values):
         return format_html_join("", "{}", ([panel.render(context)] for panel in found))
+
+
+def _unbroken_word(found: re.Match[str]) -> str:
+    word = found[0]
+    is_list = word[0].isalpha() and "," in word[:-1]
+    if not ((is_list or "-" in word) and any(map(str.isdigit, word))):
+        return word
+    pieces = re.split(r"(?<=,)(?!$)", word) if is_list else [word]
+    return "".join(f'<span class="unbroken">{each}</span>' for each in pieces)
 
 
 def _time(moment: datetime, words: str) -> str:

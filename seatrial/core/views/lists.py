@@ -11,12 +11,12 @@ from django.db.models import QuerySet
 from django.http import QueryDict
 from django.template import Context
 from django.template.base import render_value_in_context
-from django.utils.html import conditional_escape
-from django.utils.safestring import mark_safe
+from django.utils.safestring import SafeString, mark_safe
 from django_filters import FilterSet
 from django_tables2.columns import BoundColumn
 from django_tables2.rows import BoundRow
 
+from seatrial.core.templatetags.ui import unbroken
 from seatrial.core.text import is_number
 from seatrial.core.views.base import Request
 
@@ -59,12 +59,10 @@ class Table(tables.Table):  # type: ignore[misc]
 
 
 def _escaped(value: object) -> str:
-    """Escaped, as `{{ value }}` would be."""
-    return (
-        conditional_escape(value)
-        if isinstance(value, str)
-        else render_value_in_context(value, Context())
-    )
+    """Escaped, as `{{ value }}` would be. In plain text, versions and ranges are kept whole."""
+    if isinstance(value, SafeString):
+        return value
+    return unbroken(value) if isinstance(value, str) else render_value_in_context(value, Context())
 
 
 @dataclass
