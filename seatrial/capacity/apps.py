@@ -9,8 +9,9 @@ class CapacityConfig(AppConfig):
 
         The inventory and monitoring apps are lower layers, so they cannot import these.
         """
-        from seatrial.capacity.jobs import files, for_alerts, sources
+        from seatrial.capacity.jobs import files, for_alerts, journal_tables, sources
         from seatrial.inventory.imports.stores import STORES
+        from seatrial.inventory.journal import tables
         from seatrial.inventory.models import Source
         from seatrial.inventory.sources.kinds import KINDS, SINGLE
         from seatrial.monitoring.alerts import job_lookup
@@ -20,4 +21,5 @@ class CapacityConfig(AppConfig):
         SINGLE.update([Source.Kind.SLURM_JOBS, Source.Kind.PODS])
         STORES["slurm-sacct"] = files.store_accounting
         STORES["k8s-pods"] = files.store_pods
+        tables.OTHERS += [journal_tables.JOBS, journal_tables.ACCOUNTS]
         job_lookup.jobs = for_alerts

@@ -53,7 +53,7 @@ MENU = {
         Tab("fabric", "Fabric"),
         Tab("drift", "Versions"),
         Tab("configuration", "Configuration"),
-        Tab("pools", "Pools", readers),
+        Tab("pools", "Pools and racks", readers, also=("/racks/",)),
     ],
     "Changes": [
         Tab("changes", "Changes"),
@@ -67,7 +67,7 @@ MENU = {
         Tab("trends", "Trends"),
     ],
     "Monitoring": [
-        Tab("heat-map", "Heat map", also=("/racks/",)),
+        Tab("heat-map", "Heat map"),
         Tab("telemetry", "Charts"),
         Tab("alerts", "Alerts"),
         Tab("silences", "Silences", readers),
@@ -97,6 +97,7 @@ MENU = {
         Tab("timeline", "Timeline"),
         Tab("history", "What changed"),
         Tab("reports", "Reports", also=("/import/",)),
+        Tab("imports", "Imports", readers),
         Tab("audit", "Audit log", readers),
     ],
     "Settings": [

@@ -58,12 +58,16 @@ class _Batch(ExitStack):
             raise _TooLong
         # It cannot commit while inside a service's own transaction.
         if len(connection.atomic_blocks) == 1:
-            self.commit()
-            self._begin()
+            with _around_commits.get()():
+                self.commit()
+                self._begin()
 
 
 _current_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
 _resuming = ContextVar("resuming", default=False)
+_around_commits: ContextVar[Callable[[], AbstractContextManager[object]]] = ContextVar(
+    "around commits", default=nullcontext
+)
 
 
 def store(
@@ -108,6 +112,16 @@ def resuming() -> Iterator[None]:
         yield
     finally:
         _resuming.reset(token)
+
+
+@contextmanager
+def around_commits(pause: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
+    """Enters `pause` at the end of each batch, and leaves it at the start of the next."""
+    token = _around_commits.set(pause)
+    try:
+        yield
+    finally:
+        _around_commits.reset(token)
 
 
 def allow_commit() -> None:

@@ -8,12 +8,14 @@ from seatrial.inventory.api.fabric import Layouts, Links, PlannedLinks, Switches
 from seatrial.inventory.api.faults import Faults, HoldPolicies
 from seatrial.inventory.api.history import Comparison, Differences
 from seatrial.inventory.api.holds import Holds
+from seatrial.inventory.api.imports import Imports
 from seatrial.inventory.api.nodes import Gpus, Nics, Nodes, Versions
 from seatrial.inventory.api.reports import Reports
 from seatrial.inventory.api.sheets import Sheets
 from seatrial.inventory.api.snapshots import Snapshots
 from seatrial.inventory.api.sources import Sources
 from seatrial.inventory.api.timeline import Events
+from seatrial.inventory.models import Pool, Rack
 from seatrial.inventory.views import (
     allocations,
     configuration,
@@ -21,6 +23,7 @@ from seatrial.inventory.views import (
     drift,
     faults,
     gpus,
+    groups,
     history,
     holds,
     imports,
@@ -30,6 +33,7 @@ from seatrial.inventory.views import (
     sheets,
     sources,
     timeline,
+    withdrawals,
 )
 from seatrial.inventory.views.fabric import cabling, links, switches
 
@@ -72,6 +76,10 @@ urlpatterns = [
     path("pools/<int:pk>/adopt/", drift.adopt, name="pool-adopt"),
     path("pools/", pools.pool_list, name="pools"),
     path("pools/<int:pk>/", pools.edit_pool, name="pool"),
+    path("pools/<int:pk>/rename/", groups.rename, {"model": Pool}, name="pool-rename"),
+    path("pools/<int:pk>/remove/", groups.remove, {"model": Pool}, name="pool-remove"),
+    path("racks/<int:pk>/rename/", groups.rename, {"model": Rack}, name="rack-rename"),
+    path("racks/<int:pk>/remove/", groups.remove, {"model": Rack}, name="rack-remove"),
     path("spreadsheets/", sheets.sheets, name="sheets"),
     path("spreadsheets/<slug:name>.<slug:file_format>", sheets.export, name="sheet-export"),
     path("sources/", sources.source_list, name="sources"),
@@ -83,6 +91,8 @@ urlpatterns = [
     path("discover/", discovery.discover, name="discover"),
     path("discover/<int:pk>/", discovery.progress, name="discovery"),
     path("import/", imports.import_report, name="import"),
+    path("imports/", withdrawals.import_list, name="imports"),
+    path("imports/<int:pk>/withdraw/", withdrawals.withdraw, name="import-withdraw"),
     path("reports/", reports.report_list, name="reports"),
     path("reports/<int:pk>/", reports.report_detail, name="report"),
 ]
@@ -109,6 +119,7 @@ endpoints = {
     "events": Events,
     "discoveries": Discoveries,
     "snapshots": Snapshots,
+    "imports": Imports,
     "reports": Reports,
     "sheets": Sheets,
     "sources": Sources,

@@ -16,13 +16,15 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from seatrial.capacity.jobs.job_rows import Run
-from seatrial.capacity.models import Job, JobNode
+from seatrial.capacity.jobs.journal_tables import ACCOUNTS, JOBS
+from seatrial.capacity.models import Account, Job, JobNode
 from seatrial.capacity.services import job_accounts
 from seatrial.core import batched_writes
 from seatrial.core.models import Cluster
 from seatrial.core.text import count
 from seatrial.inventory.imports import name_matching
 from seatrial.inventory.imports.base import Effect
+from seatrial.inventory.journal import recording as journal
 
 Item = TypeVar("Item")
 
@@ -62,7 +64,10 @@ class JobStore:
     def store(self, runs: Sequence[Run]) -> Effect:
         added, changed, unknown, left_out = set[int](), set[int](), set[str](), Counter[str]()
         for piece in batched_writes.pieces(runs, _IN_A_BATCH):
+            journal.watch(JOBS, self.rows.filter(key__in={run.job.key for run in piece}))
+            journal.watch(ACCOUNTS, Account.objects.filter(cluster=self.cluster))
             new, updated, names = self._store(piece, left_out)
+            journal.end_step()
             added.update(job.pk for job in new)
             changed.update(job.pk for job in updated if job.pk not in added)
             unknown |= names
@@ -87,6 +92,7 @@ class JobStore:
             if job := _same_run(new, known[new.key]):
                 if not _merge_report(job, new):
                     continue
+                journal.saw(JOBS, job.pk)
             elif why := _why_not_kept(new):
                 left_out[why] += 1
                 continue

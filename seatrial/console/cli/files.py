@@ -211,5 +211,7 @@ def _show(result: "Row", *, dry_run: bool, alone: bool) -> None:
             say(f"    {one_line(line)}")
         if rest := len(part["changes"]) - len(shown):
             say(f"    … and {count(rest, 'more change')}.")
+    if number := next((part["import_id"] for part in result["parts"] if part["import_id"]), None):
+        say(f"  This is import {number}.")
     for hosts, said in result["skipped"].items():
         note(f"Skipped {hosts}, which printed: {said}")

@@ -22,8 +22,11 @@ EDITABLE = {
     "changes": ("plan", "state"),
     "hold-policies": ("enabled", "max_per_hour", "max_held"),
     "job-accounts": ("team",),
-    "pools": ("max_out", "standards", "acceptance_suite", "idle_check_hours", "idle_check_nodes"),
-    "racks": ("power_kw", "inlet_c"),
+    "pools": (
+        *("name", "max_out", "standards", "acceptance_suite"),
+        *("idle_check_hours", "idle_check_nodes"),
+    ),
+    "racks": ("name", "power_kw", "inlet_c"),
     "repair-policies": ("alone_up_to", "power_control", "bmc_address", "credential"),
     "repairs": ("ticket", "vendor_note"),
     "sources": ("name", "settings", "interval_minutes", "enabled"),

@@ -6,8 +6,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from seatrial.core.api.base import Collection, Input, command, name_of
+from seatrial.core.api.base import Input, command, name_of
 from seatrial.core.permissions import Permission
+from seatrial.inventory.api.groups import Groups
 from seatrial.inventory.models import Pool
 from seatrial.inventory.services import nodes, standards
 
@@ -41,7 +42,7 @@ class Exemplar(Input):
     node = serializers.CharField()
 
 
-class BasePools(Collection):
+class BasePools(Groups):
     # `changes.api.pools` subclasses this, and the subclass is what the API serves.
     serializer_class = PoolSerializer
 

@@ -74,6 +74,7 @@ class ImportedPart(Shape):
     changes = serializers.ListField(child=serializers.CharField())
     notes = serializers.ListField(child=serializers.CharField())
     report_id = serializers.IntegerField(allow_null=True)
+    import_id = serializers.IntegerField(allow_null=True, help_text="By which it is withdrawn.")
 
 
 class ImportedFile(Shape):

@@ -33,6 +33,7 @@ class StoredSheet(Shape):
     rows = serializers.IntegerField()
     changes = serializers.ListField(child=serializers.CharField())
     notes = serializers.ListField(child=serializers.CharField())
+    import_id = serializers.IntegerField(allow_null=True, help_text="By which it is withdrawn.")
 
 
 class StoredSpreadsheet(Shape):
@@ -48,7 +49,8 @@ class Sheets(Endpoint):
         given = self.given(NewSpreadsheet)
         cluster = clusters.choose(self.actor, given["cluster"], need)
         book = sheet_reader.read(given["file"].read(MAX_BYTES + 1))
-        sheets = spreadsheets.store(self.actor, cluster, book, dry_run=given["dry_run"])
+        name = given["file"].name
+        sheets = spreadsheets.store(self.actor, cluster, book, name=name, dry_run=given["dry_run"])
         return Response(StoredSpreadsheet({"dry_run": given["dry_run"], "sheets": sheets}).data)
 
     @extend_schema(

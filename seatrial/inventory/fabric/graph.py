@@ -12,6 +12,8 @@ from django.db.models import Q
 from seatrial.core.services import clusters
 from seatrial.inventory.fabric import link_errors
 from seatrial.inventory.faults import from_readings
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.models import Asset, Event, Hold, Link, Port, Switch
 from seatrial.inventory.models.fabric import Medium
 
@@ -126,6 +128,8 @@ class Graph:
 
         A link that is down keeps its last rate and width, since tools then print stale values.
         """
+        if up and link.pk:
+            journal.saw(tables.LINKS, link.pk)
         if up and (link.state, link.rate_gbit_s, link.width) == (UP, rate, width):
             return
         earlier, was = link.state, describe_rate(link)

@@ -13,6 +13,8 @@ from seatrial.inventory.faults.log_bursts import Burst, Line
 from seatrial.inventory.formats import kernel_log, log_lines, xid_catalog
 from seatrial.inventory.formats.kernel_log import DeadGpu, Entry, Event, KernelLog, ManagerError
 from seatrial.inventory.formats.snapshot import Xid
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.models import Asset, Device, Fault, Placement
 
 Clock, Kind = Fault.Clock, Fault.Kind
@@ -164,6 +166,7 @@ def _record(
             continue
         if batched_writes.is_accepted() and fault.pk not in altered:
             fault.refresh_from_db()  # someone may have resolved it between two batches
+        journal.saw(tables.FAULTS, fault.pk)
         was = _burst_of(fault)
         if (merged := log_bursts.merge(was, burst)) != was:
             _fill(fault, merged, read_at, dated=dated)

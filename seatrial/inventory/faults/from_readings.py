@@ -52,6 +52,27 @@ def gpu_changed(gpu: Device, earlier: dict[str, Any], at: datetime) -> None:
     recording.record([*faults, *_ongoing_faults(gpu, earlier, at)])
 
 
+def could_be_open(fault: Fault) -> bool:
+    """Whether its GPU, as stored now, agrees. A log's fault needs only the GPU to be there."""
+    if not (gpu := Device.objects.filter(pk=fault.device_id or 0).first()):
+        return True
+    if gpu.asset_id != fault.asset_id or gpu.state == Device.State.REMOVED:
+        return False
+    if fault.kind in _ONGOING_FAULTS:
+        return bool(_ONGOING_FAULTS[fault.kind][1](gpu))
+    if fault.kind == Kind.MISSING:
+        return gpu.state == Device.State.MISSING
+    return fault.kind != Kind.ECC or bool(gpu.ecc_uncorrected)
+
+
+def fields_behind(kind: str) -> set[str]:
+    """The fields of a GPU from which a fault of this kind is read, if it is."""
+    if kind in _ONGOING_FAULTS:
+        return _ONGOING_FAULTS[kind][0]
+    counted: dict[str, set[str]] = {Kind.MISSING: {"state"}, Kind.ECC: {"ecc_uncorrected"}}
+    return counted.get(kind, set())
+
+
 def unknown_gpus_lost(node: Asset, slots: Collection[str], at: datetime) -> None:
     """Record lost GPUs that no source had identified, and that are known only by their slots."""
     faults = [Fault(kind=Kind.MISSING, asset=node, slot=slot, at=at, last_at=at) for slot in slots]

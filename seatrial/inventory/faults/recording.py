@@ -23,7 +23,7 @@ def record(faults: Sequence[Fault]) -> None:
         fault.save()
     by_history = defaultdict(list)
     for fault in faults:
-        by_history[fault.device_id, fault.gpu_uuid, fault.slot, fault.symptom].append(fault)
+        by_history[_history_of(fault)].append(fault)
     for own in by_history.values():
         _regrade(own)
     for fault in faults:
@@ -35,6 +35,17 @@ def record(faults: Sequence[Fault]) -> None:
                 cause_id=fault.pk,
                 defaults={"at": fault.at, "summary": fault.summary, "device_id": fault.device_id},
             )
+
+
+def recount(deleted: Sequence[Fault]) -> None:
+    """Grade again the faults that counted as repeats of these."""
+    firsts = {_history_of(fault): fault for fault in sorted(deleted, key=lambda x: x.at)[::-1]}
+    for fault in firsts.values():
+        record(list(alike(fault).filter(at__gte=fault.at).order_by("at", "pk")[:1]))
+
+
+def _history_of(fault: Fault) -> tuple[object, ...]:
+    return fault.asset_id, fault.device_id, fault.gpu_uuid, fault.slot, fault.symptom
 
 
 def auto_resolve(faults: QuerySet[Fault], at: datetime, why: str) -> None:

@@ -33,6 +33,15 @@ class GpuRules(Document):
     first_cuda: Number | None = None
     last_cuda: Number | None = None
 
+    def why_unsupported(self, model: str, driver: str) -> str:
+        """Empty unless it is certain. A slightly older driver of the same branch may well work."""
+        branch = _branch_number(driver)
+        if self.last_branch and branch > self.last_branch:
+            return f"R{self.last_branch} is the last branch that supports {model}"
+        if self.min_driver and self.verified and branch < _branch_number(self.min_driver):
+            return f"{model} needs driver {self.min_driver} or newer"
+        return ""
+
 
 class Architecture(GpuRules):
     models: list[str] = []

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 
-from seatrial.core.forms.base import ClusterForm, moment_field, zone_field
+from seatrial.core.forms.base import ClusterForm, moment_field, prose_field, zone_field
 from seatrial.inventory.formats.file_reader import MAX_BYTES
 
 
@@ -36,3 +36,7 @@ class ImportForm(ClusterForm):
     name_by_file = forms.BooleanField(
         required=False, label="Files are named after their nodes, as in gpu001.xml"
     )
+
+
+class WithdrawalForm(forms.Form):
+    reason = prose_field(max_length=2000, help_text="Optional. It goes in the audit log.")

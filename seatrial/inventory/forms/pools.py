@@ -8,6 +8,10 @@ from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.models import Pool
 
 
+class NameForm(forms.Form):
+    name = forms.CharField(label="New name", max_length=63)
+
+
 class PoolForm(EditForm):
     max_out = forms.IntegerField(
         label="Most nodes out at once",

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any
 
+from django.db.models import Q
+
 from seatrial.core.text import count, some
 from seatrial.inventory.fabric import layout
 from seatrial.inventory.fabric.from_host import take_links
@@ -20,13 +22,16 @@ from seatrial.inventory.ingest.intake import Intake, save_new
 from seatrial.inventory.ingest.ports import take_ports
 from seatrial.inventory.ingest.version_summary import summarise_versions
 from seatrial.inventory.ingest.versions import take_versions
-from seatrial.inventory.models import Asset, Device, Event, NodeLayout
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
+from seatrial.inventory.models import Asset, Device, Event, Link, NodeLayout, Port, Switch
 from seatrial.inventory.models.fabric import Medium
 
 _MAX_EVENTS_SHOWN = 200
 
 
 def store_subnet(incoming: Incoming[Fabric]) -> Effect:
+    _watch_fabric(incoming.cluster.pk)
     found = take_subnet(incoming.cluster.pk, incoming.output, incoming.at)
     effect = Effect()
     if found.new_links:
@@ -51,6 +56,15 @@ def store_subnet(incoming: Incoming[Fabric]) -> Effect:
     return effect
 
 
+def _watch_fabric(cluster_id: int) -> None:
+    assets = Asset.all_objects.filter(cluster=cluster_id)
+    links = Link.objects.filter(cluster=cluster_id)
+    journal.watch_assets(assets, [tables.FAULTS])
+    journal.watch(tables.SWITCHES, Switch.objects.filter(asset__in=assets))
+    journal.watch(tables.LINKS, links)
+    journal.watch(tables.PORTS, Port.objects.filter(Q(asset__in=assets) | Q(asset=None)))
+
+
 def store_topology(incoming: Incoming[Topology]) -> Effect:
     node = _locked(incoming)
     if incoming.output.lost_gpus:
@@ -62,6 +76,7 @@ def store_topology(incoming: Incoming[Topology]) -> Effect:
         return Effect(notes=[f"The layout of {node} is read from the node itself, and was kept."])
     if known and known.changed_at > incoming.at:
         return _outdated(node, known.changed_at)
+    journal.saw(tables.LAYOUTS, node.pk)
     if not layout.keep(node, layout.from_matrix(incoming.output), incoming.at):
         return Effect()
     return Effect(changes=[f"{'~' if known else '+'} Layout: {incoming.output.summary()}"])
@@ -121,6 +136,12 @@ def store_ports(incoming: Incoming[ibstat.PortStatus]) -> Effect:
     if (latest := max(filter(None, readings), default=None)) and latest > incoming.at:
         return _outdated(node, latest)
     nics = _adapters(incoming.output)
+    # The fabric may have shown these ports already, in no known node.
+    guids = [port.guid for nic in nics for port in nic.ports if port.guid]
+    journal.watch(tables.PORTS, Port.objects.filter(guid__in=guids))
+    journal.watch(tables.LINKS, Link.objects.filter(a__guid__in=guids))
+    switches = Asset.objects.filter(cluster=node.cluster_id, kind=Asset.Kind.SWITCH)
+    journal.watch(tables.EVENTS, Event.objects.filter(asset__in=switches, at=incoming.at))
     devices = _devices(node, nics, effect)
     intake = Intake(node, incoming.at, devices=devices)
     snapshot = Snapshot.model_construct(nics=nics)
@@ -167,6 +188,7 @@ def _devices(node: Asset, nics: list[Nic], effect: Effect) -> dict[tuple[str, st
             effect.changes.append(f"+ {nic.name}: {nic.model or 'adapter'}, {nic.uid}")
         if device and device.asset_id == node.pk:
             devices[device.kind, device.uid] = device
+            journal.saw(tables.DEVICES, device.pk, ["asset_id", "state", "model"])
         else:
             left_out.append(nic.name)
     if left_out:

@@ -17,7 +17,10 @@ from seatrial.inventory.formats.gpus import GpuReport, ReportedGpu
 from seatrial.inventory.formats.snapshot import Gpu, Snapshot
 from seatrial.inventory.imports.base import Effect, Incoming
 from seatrial.inventory.ingest import IngestResult, health, ingest
+from seatrial.inventory.ingest.devices import reported_devices
 from seatrial.inventory.ingest.intake import assign
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal.tables import DEVICES, VERSIONS
 from seatrial.inventory.models import Asset, Device, Fault, Transport, Version
 
 _KINDS = (
@@ -80,6 +83,7 @@ def store_snapshot(incoming: Incoming[Any], snapshot: Snapshot) -> Effect:
     else:
         _check_gpu_moves(incoming, snapshot)
         _ingest(node, snapshot, incoming.at)
+        _journal_sightings(node, snapshot)
         from_readings.unknown_gpus_read(
             node, [gpu for gpu in snapshot.gpus if not gpu.uuid], incoming.at
         )
@@ -185,6 +189,7 @@ def _check_gpu_moves(incoming: Incoming[Any], snapshot: Snapshot) -> None:
     elsewhere = Device.objects.gpus().filter(uid__in=uuids).exclude(asset=incoming.node)
     if elsewhere.exclude(asset__in=Asset.objects.operable_by(incoming.actor)).exists():
         raise Forbidden("A GPU in this report belongs to a cluster that you do not operate.")
+    journal.watch_nodes(set(elsewhere.values_list("asset", flat=True)))
     since = elsewhere.filter(state=Device.State.PRESENT, asset__observed_at__gte=incoming.at)
     if gpu := since.first():
         raise Conflict(
@@ -201,6 +206,17 @@ def _ingest(node: Asset, snapshot: Snapshot, at: datetime) -> None:
     if outcome is IngestResult.CHANGED and node.gpu_count < expected and impairment:
         # The probe saw a GPU on the bus that the driver, and so any file, knows nothing of.
         Asset.objects.filter(pk=node.pk).update(gpu_count=expected, impairment=impairment)
+
+
+def _journal_sightings(node: Asset, snapshot: Snapshot) -> None:
+    """What the file only confirms is not rewritten, so the journal would not notice it."""
+    known = dict(node.devices.values_list("uid", "pk"))
+    for seen in reported_devices(snapshot):
+        if pk := known.get(seen.uid):
+            given = (name for name, value in seen.values.items() if value is not None)
+            journal.saw(DEVICES, pk, {"asset_id", "state", *given})
+    for pk in node.versions.filter(running_at=node.report_changed_at).values_list("pk", flat=True):
+        journal.saw(VERSIONS, pk)
 
 
 def _fill_blanks(node: Asset, snapshot: Snapshot) -> None:

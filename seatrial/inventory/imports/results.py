@@ -31,6 +31,7 @@ class PartResult:
     changes: list[str]
     notes: list[str]
     report_id: int | None  # None in a dry run
+    import_id: int | None = None  # by which it is withdrawn
 
 
 @dataclass

@@ -17,6 +17,8 @@ from seatrial.inventory.imports import name_matching
 from seatrial.inventory.imports.base import Effect, Incoming
 from seatrial.inventory.ingest import record_versions
 from seatrial.inventory.ingest.version_summary import summarise_versions
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.models import Asset, Event, Scheduler, SchedulerState, Transport, Version
 
 _SLURM_DOWN = {"down", "error", "future", "fail", "not_responding", "invalid_reg"}
@@ -24,6 +26,7 @@ _FIELDS = (
     *("name", "state", "flags", "down", "drained", "reason"),
     *("gpu_count", "gpus_used", "gpus_allocatable", "partitions"),
 )
+_HARDWARE = ("gpu_count", "gpu_model")
 _MAX_GPUS = 128
 _AT_ONCE = 250
 
@@ -117,7 +120,11 @@ def _store(incoming: Incoming[Any], scheduler: Scheduler, listed: list[Listed]) 
         if batched_writes.is_accepted():  # others may have edited the nodes between batches
             fresh = Asset.all_objects.in_bulk([node.pk for node in found])
             found = {fresh[node.pk]: each for node, each in found.items()}
+        journal.watch_nodes([node.pk for node in found], [tables.STATES, tables.VERSIONS])
         _store_states(found, scheduler, incoming.at, effect)
+        for node in found:
+            journal.saw(tables.ASSETS, node.pk, [] if node.observed_at else _HARDWARE)
+        journal.end_step()
     if effect.outdated:
         effect.notes.append("Some nodes have a newer state already, which was left as it is.")
     return effect
@@ -134,6 +141,8 @@ def _store_states(
         if old and old.observed_at > at:
             effect.outdated = True
             continue
+        if old:
+            journal.saw(tables.STATES, old.pk)
         new.asset, new.scheduler, new.observed_at = node, scheduler, at
         if old and all(getattr(old, each) == getattr(new, each) for each in _FIELDS):
             same.append(old.pk)
@@ -186,6 +195,7 @@ def _store_hardware(listed: dict[Asset, Listed], at: datetime) -> list[Event]:
                 changed_versions[component] = value
             elif value and row and row.running_at != node.report_changed_at:
                 confirmed.append(row.pk)
+                journal.saw(tables.VERSIONS, row.pk)
         if changed_versions:
             events += record_versions(node, changed_versions, at=at)
     # Bulk writes: a first poll adds thousands of rows, and most later polls find nothing new.

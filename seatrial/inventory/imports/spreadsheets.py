@@ -29,9 +29,10 @@ def read_any(content: bytes) -> Reading | Book:
 def store(actor: Actor, cluster: Cluster, book: Book, result: FileResult) -> None:
     result.kind, result.parts = SPREADSHEET, []
     try:
-        for sheet in spreadsheets.store(actor, cluster, book):
+        for sheet in spreadsheets.store(actor, cluster, book, name=result.name):
             outcome = ImportResult.STORED if sheet.changes else ImportResult.DUPLICATE
             part = PartResult(None, outcome, sheet.summary, sheet.changes, sheet.notes, None)
+            part.import_id = sheet.import_id
             result.parts.append(part)
     except Refused as refusal:
         result.problems = refusal.problems

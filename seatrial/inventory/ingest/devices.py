@@ -29,7 +29,7 @@ _SETTINGS = {
 
 
 @dataclass
-class _ReportedDevice:
+class ReportedDevice:
     kind: str
     uid: str
     values: dict[str, object]
@@ -37,7 +37,7 @@ class _ReportedDevice:
 
 
 def take_devices(intake: Intake, snapshot: Snapshot) -> None:
-    reported = {(each.kind, each.uid): each for each in _reported_devices(snapshot)}
+    reported = {(each.kind, each.uid): each for each in reported_devices(snapshot)}
     here_or_seen = Q(asset=intake.node) | Q(uid__in=[uid for _, uid in reported])
     rows = [] if intake.blank else Device.objects.filter(here_or_seen)
     known, present = {(each.kind, each.uid): each for each in rows}, intake.devices
@@ -67,7 +67,7 @@ def take_devices(intake: Intake, snapshot: Snapshot) -> None:
     _note_lost_unknown_gpus(intake, snapshot, [*known.values(), *present.values()])
 
 
-def _reported_devices(snapshot: Snapshot) -> Iterator[_ReportedDevice]:
+def reported_devices(snapshot: Snapshot) -> Iterator[ReportedDevice]:
     for gpu in snapshot.gpus:
         if gpu.uuid and not gpu.lost:
             links = None if gpu.nvlinks is None else [link.model_dump() for link in gpu.nvlinks]
@@ -80,7 +80,7 @@ def _reported_devices(snapshot: Snapshot) -> Iterator[_ReportedDevice]:
                 "nvlinks": links,
                 "fabric_health": fabric_health(gpu.fabric_health_mask, gpu.fabric_health_summary),
             }
-            yield _ReportedDevice(Kind.GPU, gpu.uuid, values)
+            yield ReportedDevice(Kind.GPU, gpu.uuid, values)
     by_index = {gpu.index: gpu for gpu in snapshot.gpus}
     for mig in snapshot.mig_devices or []:
         if (parent := by_index.get(mig.gpu_index)) and parent.uuid:
@@ -92,17 +92,17 @@ def _reported_devices(snapshot: Snapshot) -> Iterator[_ReportedDevice]:
                 "index": mig.gpu_instance_id,
                 "memory_mib": mig.memory_total_mib,
             }
-            yield _ReportedDevice(Kind.MIG, f"{parent.uuid}/{instance}", values, parent.uuid)
+            yield ReportedDevice(Kind.MIG, f"{parent.uuid}/{instance}", values, parent.uuid)
     for nic in snapshot.nics or []:
         if nic.model != NVSWITCH_BRIDGE:
             values = {"slot": nic.pci_bus_id, "label": nic.name, "model": nic.model}
-            yield _ReportedDevice(Kind.NIC, nic.uid, values)
+            yield ReportedDevice(Kind.NIC, nic.uid, values)
 
 
 def _expect_nvlinks(
     intake: Intake,
     snapshot: Snapshot,
-    reported: dict[tuple[str, str], _ReportedDevice],
+    reported: dict[tuple[str, str], ReportedDevice],
     known: Devices,
 ) -> None:
     """Adds, to each GPU whose links the source can see, how many should be up."""
@@ -136,7 +136,7 @@ def _seen_elsewhere_since(intake: Intake, device: Device) -> bool:
     return device.asset.observed_at is not None and device.asset.observed_at > intake.at
 
 
-def _update(intake: Intake, device: Device, seen: _ReportedDevice) -> bool:
+def _update(intake: Intake, device: Device, seen: ReportedDevice) -> bool:
     """Returns whether the device needs a new placement."""
     moved = device.asset_id != intake.node.pk
     if moved:

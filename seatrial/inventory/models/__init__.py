@@ -5,6 +5,7 @@ from seatrial.inventory.models.discoveries import Discovery, DiscoveryHost
 from seatrial.inventory.models.draining import Drain, Reconciler, Reservation
 from seatrial.inventory.models.fabric import Link, NodeLayout, PlannedLink, Port, Switch
 from seatrial.inventory.models.faults import Fault, HoldPolicy
+from seatrial.inventory.models.imports import Import, ImportStep, JournalEntry
 from seatrial.inventory.models.records import Event, Hold
 from seatrial.inventory.models.reports import Report
 from seatrial.inventory.models.scheduling import Scheduler, SchedulerState
@@ -23,6 +24,9 @@ __all__ = [
     "Fault",
     "Hold",
     "HoldPolicy",
+    "Import",
+    "ImportStep",
+    "JournalEntry",
     "Link",
     "NodeLayout",
     "NvLinkDomain",

@@ -4,10 +4,12 @@ import hashlib
 import json
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
@@ -21,12 +23,15 @@ from seatrial.core.text import printable
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.base import Output, Results
 from seatrial.inventory.formats.file_reader import Part, Reading
+from seatrial.inventory.formats.kinds import KINDS
 from seatrial.inventory.formats.nccl_tests import NcclResults
 from seatrial.inventory.imports import node_names, spreadsheets
 from seatrial.inventory.imports.base import Effect, Incoming
 from seatrial.inventory.imports.results import FileResult, ImportResult, PartResult
 from seatrial.inventory.imports.stores import STORES
-from seatrial.inventory.models import Asset, Event, Report, Transport
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal.tables import ASSETS
+from seatrial.inventory.models import Asset, Event, Import, ImportStep, Report, Transport
 from seatrial.inventory.models.reports import FOR_TEAM_OWNERS
 from seatrial.inventory.sheets.sheet_reader import Book
 from seatrial.inventory.unfinished_imports import UnfinishedImport
@@ -100,7 +105,7 @@ def import_files(
         user = actor.user.pk if actor.user else None
         unfinished = UnfinishedImport(user, cluster.pk, name, options=options)
         return batched_writes.store(
-            lambda: _store_file(job, name, reading),
+            lambda: _store_journalled(job, name, reading, packed),
             meanwhile=lambda: unfinished.noted(zlib.decompress(packed)),
         )
 
@@ -124,8 +129,54 @@ def import_files(
     return list(results.values())
 
 
-def _store_file(job: _Import, name: str, reading: Reading) -> list[PartResult]:
+def apply_again(actor: Actor, step: ImportStep) -> bool:
+    """Applies a report that was kept only as history. Returns whether it is now the newest."""
+    report, imported = step.report, step.imported
+    assert report
+    job = _Import(actor, imported.cluster, "", "", None, None, dry_run=False)
+    with suppress(Refused), transaction.atomic(), journal.of(imported):
+        journal.watch_nodes([report.asset_id] if report.asset_id else [])
+        effect = _apply(
+            STORES[report.kind], job, KINDS[report.kind].restore(report.content), report
+        )
+        report.steps.update(outdated=effect.outdated)
+        journal.end_report(report, outdated=effect.outdated)
+        return not effect.outdated
+    return False
+
+
+def _store_journalled(job: _Import, name: str, reading: Reading, packed: bytes) -> list[PartResult]:
     clusters.lock(job.cluster.pk)
+    digest = hashlib.sha256(json.dumps([name, job.node, job.name_by]).encode() + packed).hexdigest()
+    imported = journal.import_of(job.actor, job.cluster, _short(name), reading.kind.name, digest)
+    with journal.of(imported):
+        results = _store_file(job, name, reading)
+    nodes = {part.node for part in results if part.node}
+    imported.summary = hostlist.fold(nodes) if nodes else results[0].summary
+    imported.save(update_fields=["summary"])
+    imported = _join_same(imported)
+    for part in results:
+        part.import_id = None if job.dry_run else imported.pk
+    return results
+
+
+def _join_same(imported: Import) -> Import:
+    """Under another name, or with other line ends, a file with the same reports is the same."""
+    reports = set(imported.steps.values_list("report", flat=True))
+    sharing = Import.objects.filter(steps__report=next(filter(None, reports), 0))
+    for other in sharing.exclude(pk=imported.pk).distinct():
+        if set(other.steps.values_list("report", flat=True)) == reports:
+            imported.steps.update(imported=other)
+            imported.delete()
+            return other
+    return imported
+
+
+def _short(name: str) -> str:
+    return "/".join(name.split("/")[-2:])
+
+
+def _store_file(job: _Import, name: str, reading: Reading) -> list[PartResult]:
     now = timezone.now()
     results = []
     for part in node_names.name_parts(
@@ -161,7 +212,7 @@ def _report(job: _Import, name: str, kind: str, output: Output, node: Asset | No
         result=_result(output),
         content=content,
         digest=hashlib.sha256(json.dumps([kind, content]).encode()).hexdigest(),
-        file_name="/".join(name.split("/")[-2:]),
+        file_name=_short(name),
         imported_by=job.actor.name,
     )
 
@@ -183,6 +234,9 @@ def _store_part(job: _Import, part: Part, report: Report, *, is_new: bool) -> Pa
     # The same undated output again says that the hardware is still, or once more, like that.
     is_news = not duplicate or redated or (store and not report.dated)
     effect = Effect()
+    if report.asset:
+        journal.watch_nodes([report.asset.pk], journal.OF_NODES if is_news and store else ())
+        journal.saw(ASSETS, report.asset.pk, [])
     if is_news and store:
         effect = _apply(store, job, part.output, report)
     if not report.dated and any(line.startswith(("~", "-")) for line in effect.changes):
@@ -200,6 +254,7 @@ def _store_part(job: _Import, part: Part, report: Report, *, is_new: bool) -> Pa
         report.save()
         _note_on_timelines(report, part.output)
     kept = duplicate or report
+    journal.end_report(kept, outdated=effect.outdated)
     if is_news:
         words = f"Imported {report.file_name} ({report.kind})"
         audit.record(job.actor, "report.import", kept, words, cluster_id=job.cluster.pk)

@@ -19,6 +19,8 @@ from seatrial.inventory.models import Asset, Event, Fault, Hold
 
 _SEND_THEIR_OWN_NOTICES = (Hold.Kind.CHANGE, Hold.Kind.REPAIR)
 
+AFTER_A_FAULT = "It had a fault"
+
 
 @transaction.atomic
 def place(actor: Actor, node: Asset, reason: str, expected_end: datetime | None = None) -> Hold:
@@ -80,7 +82,7 @@ def place_for_fault(fault: Fault) -> None:
     hold = Hold(asset=fault.asset, kind=Hold.Kind.FAULT, reason=fault.summary)
     hold.cause_kind, hold.cause_id = "fault", fault.pk
     _place(Actor.system(), hold)
-    place_until_accepted(fault.asset, "It had a fault")
+    place_until_accepted(fault.asset, AFTER_A_FAULT)
 
 
 def place_until_accepted(node: Asset, why: str) -> None:

@@ -7,13 +7,13 @@ from django.utils import timezone
 
 from seatrial.core import audit
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict, Invalid
+from seatrial.core.errors import Conflict, Invalid, Problem
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.text import required
 from seatrial.core.validation import save_checked
-from seatrial.inventory import acceptance, nvlink_domains
+from seatrial.inventory import acceptance, nvlink_domains, standard_checks
 from seatrial.inventory.faults import recording
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import COMPONENTS
@@ -129,6 +129,10 @@ def configure_pool(
             del wanted[standard.component]
         else:
             standard.delete()
+    # Only what is new, so that an older standard does not stop other edits.
+    whys = {name: standard_checks.why_not(pool, name, wanted[name]) for name in wanted}
+    if problems := [Problem.keyed(name, why) for name, why in whys.items() if why]:
+        raise Invalid(*problems)
     for component, desired in wanted.items():
         save_checked(Standard(pool=pool, component=component, desired=desired))
     summary = (

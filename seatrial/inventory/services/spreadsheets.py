@@ -1,5 +1,6 @@
 """Importing a spreadsheet, whole or not at all, and exporting one."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +8,13 @@ from dataclasses import dataclass
 from seatrial.core import audit, batched_writes
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
-from seatrial.core.models import Cluster
+from seatrial.core.models import Cluster, Team
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
-from seatrial.core.text import count, some
+from seatrial.core.text import count, printable, some
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
+from seatrial.inventory.models import Allocation, Asset, Import, Pool, Rack
 from seatrial.inventory.sheets import grid
 from seatrial.inventory.sheets.base import Row, SheetImport
 from seatrial.inventory.sheets.grid import Cell
@@ -33,33 +37,56 @@ class Stored:
     rows: int
     changes: list[str]
     notes: list[str]
+    import_id: int | None
 
     @property
     def summary(self) -> str:
         return f"{self.sheet.capitalize()}: {count(self.rows, 'row')}"
 
 
-def store(actor: Actor, cluster: Cluster, book: Book, *, dry_run: bool = False) -> list[Stored]:
+def store(
+    actor: Actor, cluster: Cluster, book: Book, *, name: str = "", dry_run: bool = False
+) -> list[Stored]:
     """Each difference goes through its usual service, and so takes the usual permission."""
     if not actor.can(Permission.ADMINISTER, cluster.pk):
         actor.require(Permission.OPERATE, cluster.pk)
     user = actor.user.pk if actor.user else None
     unfinished = UnfinishedImport(user, cluster.pk, "a spreadsheet", sheet=True)
     return batched_writes.store(
-        lambda: _store(actor, cluster, book),
+        lambda: _store(actor, cluster, book, printable(name)[-255:] or "A spreadsheet", dry_run),
         meanwhile=lambda: unfinished.noted(book.content),
         dry_run=dry_run,
     )
 
 
-def _store(actor: Actor, cluster: Cluster, book: Book) -> list[Stored]:
+def _store(actor: Actor, cluster: Cluster, book: Book, name: str, dry_run: bool) -> list[Stored]:
     clusters.lock(cluster.pk)
+    digest = hashlib.sha256(book.content).hexdigest()
+    imported = journal.import_of(actor, cluster, name, Import.SPREADSHEET, digest)
+    with journal.of(imported):
+        _watch(cluster)
+        results = _store_sheets(actor, cluster, book, None if dry_run else imported.pk)
+    imported.summary = ", ".join(each.summary for each in results)
+    imported.save(update_fields=["summary"])
+    return results
+
+
+def _watch(cluster: Cluster) -> None:
+    journal.watch_assets(Asset.all_objects.filter(cluster=cluster), ())
+    journal.watch(tables.TEAMS, Team.objects.all())
+    journal.watch(tables.RACKS, Rack.objects.filter(cluster=cluster))
+    journal.watch(tables.POOLS, Pool.objects.filter(cluster=cluster))
+    journal.watch(tables.STANDARDS, Pool.objects.filter(cluster=cluster))
+    journal.watch(tables.ALLOCATIONS, Allocation.objects.filter(cluster=cluster))
+
+
+def _store_sheets(actor: Actor, cluster: Cluster, book: Book, pk: int | None) -> list[Stored]:
     results, problems = [], []
     for worksheet in book.worksheets:
         work, sheet = _prepare(actor, cluster, worksheet), worksheet.headings.sheet
         sheet.store(work)
         problems += work.problems
-        results.append(Stored(sheet.name, len(work.rows), work.changes, work.notes))
+        results.append(Stored(sheet.name, len(work.rows), work.changes, work.notes, pk))
     if problems:
         raise Invalid(*problems)
     if book.skipped:

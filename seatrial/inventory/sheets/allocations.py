@@ -13,6 +13,8 @@ from seatrial.core import batched_writes, time_zones
 from seatrial.core.errors import Conflict, Refused
 from seatrial.core.models import Cluster, Team
 from seatrial.core.text import some
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.models import Allocation, Pool
 from seatrial.inventory.services import allocations
 from seatrial.inventory.sheets import cell_parsers, hosts
@@ -89,6 +91,7 @@ def _store(work: SheetImport) -> None:
     # Ends move first, since a new allocation may begin where one of them now stops.
     for row, term, subject in _read(work):
         if known := _find_existing(existing[term.team, subject], term.start):
+            journal.saw(tables.ALLOCATIONS, known.pk)
             with work.at(row, "ends_at"):
                 _require_same_sharing(known, term)
                 _move_end(work, row, known, term.end)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from seatrial.core.models import Cluster
 from seatrial.inventory.fabric import port_names
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.services import cabling_plan
 from seatrial.inventory.services.cabling_plan import Cable
 from seatrial.inventory.sheets import cell_parsers
@@ -32,6 +34,8 @@ def _store(work: SheetImport) -> None:
         work.problem(rows[fault.position], fault.field, fault.message)
     if work.problems or not cables:
         return
+    journal.watch(tables.CABLING, Cluster.objects.filter(pk=work.cluster.pk))
+    journal.saw(tables.CABLING, work.cluster.pk)
     before, after = _described(cabling_plan.cables(work.cluster)), _described(cables)
     work.changes += [f"- {words}" for key, words in before.items() if key not in after]
     work.changes += [f"+ {words}" for key, words in after.items() if key not in before]

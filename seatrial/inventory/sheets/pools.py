@@ -4,11 +4,22 @@ import re
 from collections.abc import Iterator
 
 from seatrial.core.models import Cluster
+from seatrial.inventory import standard_checks
 from seatrial.inventory.formats.snapshot import COMPONENTS
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.models import Pool, Standard, Version
 from seatrial.inventory.services import nodes
 from seatrial.inventory.sheets import cell_parsers
-from seatrial.inventory.sheets.base import CLEAR, Column, KnownNames, Row, Sheet, SheetImport
+from seatrial.inventory.sheets.base import (
+    CLEAR,
+    CellError,
+    Column,
+    KnownNames,
+    Row,
+    Sheet,
+    SheetImport,
+)
 from seatrial.inventory.sheets.headings import simplified
 
 _POOL = Column("pool", "Pool", "pool name, pools, node pool, name")
@@ -22,7 +33,9 @@ def _names(cluster: Cluster) -> KnownNames:
 
 def _pool(work: SheetImport, row: Row, known: KnownNames) -> Pool:
     if (name := row.name("pool", needed=True, known=known)) in known:
-        return Pool.objects.get(cluster=work.cluster, name=name)
+        pool = Pool.objects.get(cluster=work.cluster, name=name)
+        journal.saw(tables.POOLS, pool.pk, [])
+        return pool
     pool = Pool(cluster=work.cluster, name=name)
     nodes.configure_pool(work.actor, pool, max_out=None, standards={})
     known.add(name)
@@ -46,6 +59,7 @@ def _store_pools(work: SheetImport) -> None:
             limit, pool = row.read("max_out", cell_parsers.whole_number), _pool(work, row, known)
             if limit is None and not row.clears("max_out"):
                 continue
+            journal.saw(tables.POOLS, pool.pk)
             if work.is_first(row, "max_out", pool.name, limit) and limit != pool.max_out:
                 work.changed(f"{pool}, most nodes out", pool.max_out, limit)
                 nodes.configure_pool(work.actor, pool, max_out=limit, standards=_standards(pool))
@@ -74,7 +88,10 @@ def _store_standards(work: SheetImport) -> None:
                 if not (version := _version(work, row, key, component, before)):
                     continue
                 after = "" if version == CLEAR != before else version
+                journal.saw(tables.STANDARDS, pool.pk, [component])
                 if work.is_first(row, key, subject, after) and after != before:
+                    if why := after and standard_checks.why_not(pool, component, after):
+                        raise CellError(key, why)
                     standards[component] = after
                     work.changed(subject, before, after)
             if standards != _standards(pool):

@@ -9,6 +9,8 @@ from seatrial.core.errors import Refused
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.text import some
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.models import Asset, NvLinkDomain, Pool, Rack
 from seatrial.inventory.services import nodes
 from seatrial.inventory.sheets import hosts
@@ -55,6 +57,8 @@ def _store(work: SheetImport) -> None:
             for name in inventory.names_in(row, "node"):
                 batched_writes.allow_commit()
                 node = inventory.find(name, "node") or _add(work, inventory, name, wanted)
+                journal.saw(tables.ASSETS, node.pk, [])
+                journal.saw(tables.MEMBERSHIPS, node.pk, [f"{key}_id" for key in wanted])
                 for key, group in wanted.items():
                     before = str(getattr(node, key) or "")
                     after = "" if group == CLEAR != before else group

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from seatrial.core.models import Cluster, Team
 from seatrial.core.services import people
+from seatrial.inventory.journal import recording as journal
+from seatrial.inventory.journal import tables
 from seatrial.inventory.sheets.base import Column, KnownNames, Sheet, SheetImport
 from seatrial.inventory.sheets.grid import tidy
 
@@ -21,6 +23,8 @@ def _store(work: SheetImport) -> None:
         with work.at(row, "team"):
             name, after = row.name("team", needed=True, known=known), row.text("description")
             team = teams.get(name)
+            if team:
+                journal.saw(tables.TEAMS, team.pk, ["description"] if after else [])
             before = tidy(team.description) if team else ""
             after = "" if row.clears("description") and after != before else after or before
             if not work.is_first(row, "description", name, after) or (team and after == before):

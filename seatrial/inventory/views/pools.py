@@ -1,7 +1,7 @@
-"""Pools, their limits and their standards."""
+"""The list of pools and racks, and each pool's limit and standard."""
 
 from django.contrib import messages
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
@@ -9,8 +9,10 @@ from seatrial.core.permissions import Permission
 from seatrial.core.views.base import Request, errors_on, form_page, page, posted, show_form
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.forms.pools import PoolForm
-from seatrial.inventory.models import Asset, Pool
+from seatrial.inventory.models import Asset, Pool, Rack
 from seatrial.inventory.services import nodes
+
+_SIZE = Count("assets", filter=Q(assets__retired_at=None))
 
 
 def visible_pools(request: Request) -> QuerySet[Pool]:
@@ -20,7 +22,7 @@ def visible_pools(request: Request) -> QuerySet[Pool]:
 
 @page
 def pool_list(request: Request) -> HttpResponse:
-    pools = visible_pools(request).annotate(size=Count("assets")).order_by("name")
+    pools = visible_pools(request).annotate(size=_SIZE).order_by("name")
     counted = Asset.objects.nodes().out().order_by().values_list("pool").annotate(Count("pk"))
     out = dict(counted)
     rows = [
@@ -31,7 +33,9 @@ def pool_list(request: Request) -> HttpResponse:
         )
         for pool in pools.select_related("cluster").prefetch_related("standards")
     ]
-    return render(request, "inventory/pools.html", {"pools": rows})
+    racks = Rack.objects.filter(request.actor.clusters_where(Permission.READ))
+    racks = racks.annotate(size=_SIZE).select_related("cluster").order_by("name")
+    return render(request, "inventory/pools.html", {"pools": rows, "racks": racks})
 
 
 @form_page

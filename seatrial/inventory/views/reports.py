@@ -19,7 +19,7 @@ from seatrial.core.views.lists import Table, listing
 from seatrial.inventory.filters.reports import ReportFilter
 from seatrial.inventory.formats import tables as layout
 from seatrial.inventory.formats.kinds import KINDS
-from seatrial.inventory.models import Report
+from seatrial.inventory.models import Import, Report
 from seatrial.inventory.views import node_link_column
 
 ROWS_ON_A_PAGE = 100
@@ -71,6 +71,7 @@ def report_detail(request: Request, pk: int) -> HttpResponse:
     words = asked.lower().split()
     context = {
         "report": report,
+        "imported": Import.objects.visible_to(request.actor).filter(steps__report=report).last(),
         "shows_origin": report.shows_origin_to(request.actor),
         "facts": layout.facts(
             {name: content[name] for name in content if name not in ("taken_at", "passed")}

@@ -23,8 +23,9 @@ def sheets(request: Request) -> HttpResponse:
         form = SheetForm(actor, posted(request), request.FILES or None, need=need)
         if form.is_valid():
             with errors_on(form):
-                book = sheet_reader.read(form.cleaned_data["file"].read(MAX_BYTES + 1))
-                results = spreadsheets.store(actor, form.take_cluster(), book, dry_run=dry_run)
+                file, cluster = form.cleaned_data["file"], form.take_cluster()
+                book = sheet_reader.read(file.read(MAX_BYTES + 1))
+                results = spreadsheets.store(actor, cluster, book, name=file.name, dry_run=dry_run)
     context = {
         "form": form,
         "sheets": SHEETS.values(),

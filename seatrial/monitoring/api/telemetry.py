@@ -8,9 +8,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from seatrial.core.api.base import Collection, Input, Shape, name_of
+from seatrial.core.api.base import Input, Shape, name_of
 from seatrial.core.permissions import Permission
 from seatrial.inventory.api.base import OnNodes, Query
+from seatrial.inventory.api.groups import Groups
 from seatrial.inventory.filters.node_selection import listed_nodes
 from seatrial.inventory.models import Rack
 from seatrial.monitoring.selectors import chart_data, heat_map_data
@@ -120,7 +121,7 @@ class RackLimits(Input):
     inlet_c = serializers.FloatField(allow_null=True)
 
 
-class Racks(Collection):
+class Racks(Groups):
     serializer_class = RackSerializer
 
     def visible(self) -> QuerySet[Rack]:

@@ -1,0 +1,190 @@
+"""Works out the journal of an import that version 0.1.0 stored, as far as that can be known.
+
+Whatever an import wrote bears its report's time, and the timeline has many of the earlier values.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Exists, Min, OuterRef, Q
+
+from seatrial.core.models import AuditEntry
+from seatrial.inventory.journal import tables
+from seatrial.inventory.journal.tables import Rows, Table, plain
+from seatrial.inventory.models import (
+    Asset,
+    Device,
+    Event,
+    Fault,
+    ImportStep,
+    JournalEntry,
+    Link,
+    NodeLayout,
+    Placement,
+    Port,
+    Report,
+    SchedulerState,
+    Transport,
+    Version,
+)
+
+CAVEAT = (
+    "Version 0.1.0 stored this import, and kept no record of what it wrote. What it added is known "
+    "by its time, and versions and GPUs' states by the timeline. Any other value that it overwrote "
+    "stays until the node is read again, and so do jobs, and any node that was in a rack or a pool."
+)
+# What the step wrote bears these times, for as long as nothing else has seen the row.
+_TIMES = {
+    tables.ASSETS: ("observed_at", "report_changed_at"),
+    tables.VERSIONS: ("running_at", "installed_at"),
+    tables.PORTS: ("reported_at",),
+}
+_LONGEST_IMPORT = timedelta(hours=1)
+
+
+def complete(step: ImportStep) -> None:
+    if step.report:
+        entries = _Inference(step.report).entries()
+        unique = {(each.table, each.row): each for each in entries}
+        for entry in unique.values():
+            entry.step = step
+        JournalEntry.objects.bulk_create(unique.values())
+
+
+class _Inference:
+    def __init__(self, report: Report) -> None:
+        self.report, self.at = report, report.taken_at
+        self.assets = Asset.all_objects.filter(cluster=report.cluster_id)
+        if report.asset_id:
+            self.assets = self.assets.filter(pk=report.asset_id)
+        lines = Event.objects.filter(asset__in=self.assets, at=self.at)
+        self.events = lines.exclude(kind__in=[Event.Kind.HOLD, Event.Kind.REPORT, Event.Kind.FAULT])
+
+    def entries(self) -> Iterator[JournalEntry]:
+        """Of two for one row, the later counts."""
+        yield from self._faults()
+        if self._shares_its_time():
+            return
+        here = Q(asset__in=self.assets)
+        yield from self._confirmed()
+        yield from self._overwritten()
+        yield from self._added(tables.EVENTS, self.events)
+        yield from self._added(tables.VERSIONS, Version.objects.filter(here, first_read_at=self.at))
+        yield from self._devices()
+        yield from self._added(tables.LAYOUTS, NodeLayout.objects.filter(here, changed_at=self.at))
+        states = SchedulerState.objects.filter(here, observed_at=self.at)
+        yield from self._added(tables.STATES, states)
+        yield from self._fabric()
+        yield from self._assets()
+
+    def _shares_its_time(self) -> bool:
+        """Then nothing tells which of the two files a row came from. The last one takes them."""
+        others = Report.objects.filter(cluster=self.report.cluster_id, taken_at=self.at)
+        if self.report.asset_id:
+            others = others.filter(Q(asset=self.report.asset_id) | Q(asset=None))
+        return others.exclude(pk=self.report.pk).filter(steps__journalled=False).exists()
+
+    def _added(self, table: Table, rows: Rows) -> Iterator[JournalEntry]:
+        for pk, now in table.read(rows).items():
+            then = {name: plain(self.at) for name in _TIMES.get(table, ()) if now[name]}
+            yield JournalEntry(table=table.name, row=pk, added=True, seen=True, after=now | then)
+
+    def _faults(self) -> Iterator[JournalEntry]:
+        """Those recorded between the making of the report and the import's audit entry."""
+        audited = AuditEntry.objects.filter(subject_kind="report", subject_id=str(self.report.pk))
+        began = self.report.imported_at
+        ended = audited.filter(at__range=(began, began + _LONGEST_IMPORT)).aggregate(at=Min("at"))
+        faults = Fault.objects.filter(asset__in=self.assets, boot_id="")
+        if ended["at"]:
+            faults = faults.filter(recorded_at__range=(began, ended["at"]))
+            yield from self._added(tables.FAULTS, faults.filter(last_at__lte=ended["at"]))
+
+    def _confirmed(self) -> Iterator[JournalEntry]:
+        """Without this report, these were last read with the one before."""
+        for table, name in ((tables.VERSIONS, "running_at"), (tables.PORTS, "reported_at")):
+            confirmed = table.rows.filter(asset=self.report.asset_id or 0, **{name: self.at})
+            for pk in confirmed.values_list("pk", flat=True):
+                before, after = {name: plain(self._read_before())}, {name: plain(self.at)}
+                yield JournalEntry(table=table.name, row=pk, before=before, after=after)
+
+    def _overwritten(self) -> Iterator[JournalEntry]:
+        changes: dict[tuple[Table, int], dict[str, tuple[Any, Any]]] = defaultdict(dict)
+        for event in self.events.select_related("device"):
+            data = event.data
+            if event.kind == Event.Kind.VERSION and "aspect" in data:
+                rows = event.asset.versions.filter(device=event.device, component=data["component"])
+                for row in rows:
+                    aspect, before = data["aspect"], plain(self._read_before(row.first_read_at))
+                    changes[tables.VERSIONS, row.pk] |= {
+                        aspect: (data["before"], data["after"]),
+                        f"{aspect}_at": (before, plain(self.at)),
+                    }
+            if event.device and (name := data.get("field")) in tables.DEVICES.fields:
+                later = event.device.events.filter(at__gt=self.at, data__field=name)
+                if not later.exists():
+                    both = data["before"], getattr(event.device, name)
+                    changes[tables.DEVICES, event.device.pk][name] = both
+            if event.device and data.get("component") == "vbios":
+                changes[tables.DEVICES, event.device.pk]["vbios"] = data["before"], data["after"]
+        for ended in Placement.objects.filter(until=self.at).select_related("device"):
+            moved_to = ended.device.placements.filter(since=self.at, asset__in=self.assets).first()
+            if moved_to:
+                changes[tables.DEVICES, ended.device_id] |= {
+                    "asset_id": (ended.asset_id, moved_to.asset_id),
+                    "slot": (ended.slot, moved_to.slot),
+                }
+            if moved_to or self.assets.filter(pk=ended.asset_id).exists():
+                changes[tables.PLACEMENTS, ended.pk]["until"] = None, plain(self.at)
+        for (table, pk), pairs in changes.items():
+            before, after = ({name: pair[n] for name, pair in pairs.items()} for n in (0, 1))
+            yield JournalEntry(table=table.name, row=pk, before=before, after=after)
+
+    def _read_before(self, at_least: Any = None) -> Any:
+        """When the node's last report before this one was taken."""
+        earlier = Report.objects.filter(asset=self.report.asset_id, taken_at__lt=self.at)
+        return earlier.values_list("taken_at", flat=True).first() or at_least
+
+    def _devices(self) -> Iterator[JournalEntry]:
+        placed = Placement.objects.filter(asset__in=self.assets, since=self.at)
+        yield from self._added(tables.PLACEMENTS, placed)
+        earlier = Placement.objects.filter(device=OuterRef("pk"), since__lt=self.at)
+        new = Q(pk__in=placed.values("device")) & ~Exists(earlier)
+        if self.report.kind == "ibstat":  # which gives its adapters no slots
+            adapters = Version.objects.filter(asset__in=self.assets, first_read_at=self.at)
+            new = Q(pk__in=adapters.values("device"), slot="")
+        yield from self._added(tables.DEVICES, Device.objects.filter(new))
+
+    def _fabric(self) -> Iterator[JournalEntry]:
+        links = Link.objects.filter(cluster=self.report.cluster_id)
+        if self.report.asset_id:
+            links = links.filter(a__asset=self.report.asset_id, b=None)
+        first = {pk: history[0][0] for pk, history in links.values_list("pk", "history") if history}
+        new = links.filter(pk__in=[pk for pk, at in first.items() if at == self.at.timestamp()])
+        yield from self._added(tables.LINKS, new)
+        ends = Port.objects.filter(Q(pk__in=new.values("a")) | Q(pk__in=new.values("b")))
+        yield from self._added(tables.PORTS, ends.filter(device=None))
+
+    def _assets(self) -> Iterator[JournalEntry]:
+        first_seen = self.events.filter(kind=Event.Kind.DISCOVERED).values("asset")
+        listed = SchedulerState.objects.filter(observed_at=self.at).values("asset")
+        mine = self.assets
+        if not self.report.asset_id:
+            mine = mine.filter(Q(pk__in=first_seen) | Q(pk__in=listed, observed_at=None))
+        # A sheet, NetBox or an earlier file leaves some trace on a node that it adds.
+        older = Event.objects.filter(asset=OuterRef("pk"), at__lt=self.at).exclude(
+            kind=Event.Kind.FAULT
+        )
+        unknown = mine.filter(~Exists(older), transport=Transport.NONE, rack=None, pool=None)
+        for entry in self._added(tables.ASSETS, unknown):
+            if entry.after["observed_at"] and not self._was_read(entry.row):
+                entry.after |= {"observed_at": None, "report_changed_at": None}
+            yield entry
+        for asset in mine.exclude(pk__in=unknown).filter(observed_at=self.at):
+            before = {"observed_at": plain(self._read_before())}
+            after = {"observed_at": plain(self.at)}
+            yield JournalEntry(table=tables.ASSETS.name, row=asset.pk, before=before, after=after)
+
+    def _was_read(self, asset: int) -> bool:
+        return self.events.filter(asset=asset, kind=Event.Kind.DISCOVERED).exists()
