@@ -1,6 +1,7 @@
 """Work for simulated nodes. These run beside a stack, by way of `production.python`."""
 
 import json
+import secrets
 import time
 from datetime import timedelta
 from importlib.resources import files
@@ -53,10 +54,10 @@ def start_change(hosts: str, wave: int) -> None:
         "suite": "quick-pytorch",
         "window": {"start": now - timedelta(minutes=1), "end": now + timedelta(days=1)},
     }
-    operator = _person(Role.OPERATOR)
+    operator, approver = _person(Role.OPERATOR), _person(Role.APPROVER)
     change = planning.create(operator, Plan.from_data(plan))
     planning.submit(operator, change)
-    approval.approve(_person(Role.APPROVER), change, revision=change.submitted.number)
+    approval.approve(approver, change, revision=change.submitted.number)
     print(change.pk)
 
 
@@ -102,6 +103,6 @@ def _shelve(folder: str, name: str, text: str) -> None:
 
 def _person(role: Role) -> Actor:
     if not (user := User.objects.filter(username=role).first()):
-        user = people.create_user(Actor.shell(), username=role, password=None)
+        user = people.create_user(Actor.shell(), username=role, password=secrets.token_urlsafe())
         people.grant_role(Actor.shell(), user, role)
     return Actor.of(user)

@@ -1,5 +1,6 @@
 """The fleet, and the people who keep changes coming and answer what the console asks."""
 
+import secrets
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -240,6 +241,6 @@ def _part(procedure: dict[str, Any], parameters: dict[str, Any]) -> dict[str, An
 
 
 def _person(role: Role) -> Actor:
-    user = people.create_user(Actor.shell(), username=role, password=None)
+    user = people.create_user(Actor.shell(), username=role, password=secrets.token_urlsafe())
     people.grant_role(Actor.shell(), user, role)
     return Actor.of(user)

@@ -11,7 +11,7 @@ from seatrial.changes.formats.procedure import Hook, Procedure
 from seatrial.changes.formats.reference_figures import References
 from seatrial.changes.formats.stack import Part
 from seatrial.changes.formats.suite import Suite, TeamChecks
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Invalid, Problem
 from seatrial.core.text import decode_strictly, some
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -68,10 +68,11 @@ def freeze(procedure: Procedure, given: Mapping[str, str], at: str = "parameters
     for name, parameter in procedure.parameters.items():
         if parameter.folder:
             if parameters[name] not in (kept := _files_in(parameter.folder)):
-                raise Invalid(
-                    f"{at}.{name}: there is no {parameters[name]} in {parameter.folder}/ in "
+                words = (
+                    f"there is no {parameters[name]} in {parameter.folder}/ in "
                     f"the data directory, which has {some(kept) if kept else 'nothing to choose'}."
                 )
+                raise Invalid(Problem.keyed(f"{at}.{name}", words))
             files[name] = _text(Path(settings.DATA_DIR) / parameter.folder / parameters[name])
     return Part(procedure=procedure.model_copy(update={"files": files}), parameters=parameters)
 

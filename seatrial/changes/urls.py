@@ -29,6 +29,7 @@ from seatrial.changes.views import (
 urlpatterns = [
     path("changes/", change_list.change_list, name="changes"),
     path("changes/new/", edit_plan.write, name="change-new"),
+    path("changes/matches/", edit_plan.matches, name="change-matches"),
     path("changes/<int:pk>/", detail.change_detail, name="change"),
     path("changes/<int:pk>/evidence/", evidence.change_evidence, name="change-evidence"),
     path("changes/<int:pk>/edit/", edit_plan.write, name="change-edit"),

@@ -80,7 +80,9 @@ class Credential(Document):
     def require_destination(self, url: str) -> None:
         parts = _parse_url(url)
         if parts["scheme"] == "http" and not self.allow_http:
-            raise Invalid(f"Use https, or set allow_http on the credential in {FILE_NAME}.")
+            raise Invalid(
+                f"Use https, or set allow_http on the credential in {FILE_NAME}.", field="url"
+            )
         host, port = parts["host"], parts["port"] or {"http": 80, "https": 443}[parts["scheme"]]
         if not any(
             _matches(name, pattern.lower())
@@ -89,7 +91,8 @@ class Credential(Document):
         ):
             raise Invalid(
                 f"This credential may not be sent to {host}. To allow that, add the "
-                f"host to its send_to in {FILE_NAME}."
+                f"host to its send_to in {FILE_NAME}.",
+                field="url",
             )
 
 
@@ -103,7 +106,9 @@ class _Anonymous(Credential):
 def _parse_url(url: str) -> re.Match[str]:
     """Strict, so that no HTTP client can parse a different host from the one that is checked."""
     if not (parts := _URL.fullmatch(url.lower())) or int(parts["port"] or 0) > 65535:
-        raise Invalid("Give an address like https://host or https://host:8443, with no login.")
+        raise Invalid(
+            "Give an address like https://host or https://host:8443, with no login.", field="url"
+        )
     return parts
 
 
@@ -139,7 +144,8 @@ def named(name: str, cluster: str) -> Credential:
         fix = f"Choose from {some(list(choices))}, or add" if choices else "Add"
         raise Invalid(
             f"{cluster} has no credential of that name. {fix} a [credentials.NAME] section to "
-            f"{FILE_NAME} on the server."
+            f"{FILE_NAME} on the server.",
+            field="credential",
         )
     return choices[name]
 

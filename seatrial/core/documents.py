@@ -1,6 +1,7 @@
 """YAML files checked against pydantic models, with errors that name the field."""
 
 import json
+import re
 from collections.abc import Hashable
 from copy import deepcopy
 from functools import lru_cache
@@ -8,8 +9,9 @@ from typing import Any, ClassVar, Self, cast
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic_core import ErrorDetails
 
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Invalid, Problem
 from seatrial.core.text import decode, decode_strictly, printable
 
 MAX_BYTES = 1024 * 1024
@@ -57,14 +59,21 @@ def _mapping(text: str) -> dict[Any, Any]:
 
 
 def describe(error: ValidationError) -> list[str]:
-    problems = []
-    for each in error.errors():
-        message = each["msg"].removeprefix("Value error, ")
-        if each["type"] == "extra_forbidden":
-            message = "there is no such setting"
-        place = printable(".".join(str(part) for part in each["loc"]))
-        problems.append(f"{place}: {message}." if place else f"{message}.")
-    return problems
+    return [_problem(each) for each in error.errors()]
+
+
+def _problem(error: ErrorDetails) -> Problem:
+    """A check of several keys may raise `ValueError(Problem(...))`, to say which one to mend."""
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        message = "there is no such setting"
+    field = place = printable(".".join(str(part) for part in error["loc"]))
+    words = re.sub(r"^(Input|String|List) should", "it should", message)
+    match getattr(error.get("ctx", {}).get("error"), "args", ()):
+        case [Problem() as cause]:
+            field, words = f"{place}.{cause.field}".lstrip("."), cause.words
+    text = f"{place}: {message}." if place else f"{message}."
+    return Problem(text, field, f"{words[:1].upper()}{words[1:]}.") if field else Problem(text)
 
 
 class Document(BaseModel):

@@ -62,10 +62,10 @@ def _not_empty(text: str) -> str:
     return text
 
 
-def required(text: str, what: str) -> str:
+def required(text: str, what: str, field: str = "reason") -> str:
     if cleaned := printable(text).strip():
         return cleaned
-    raise Invalid(f"Give {what}.")
+    raise Invalid(f"Give {what}.", field=field)
 
 
 def is_number(text: str, *, max_digits: int) -> bool:

@@ -1,7 +1,7 @@
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
 
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Invalid, Problem
 
 
 def save_checked(row: models.Model) -> None:
@@ -11,7 +11,7 @@ def save_checked(row: models.Model) -> None:
     except ValidationError as error:
         raise Invalid(
             *(
-                message if field == NON_FIELD_ERRORS else f"{field}: {message}"
+                message if field == NON_FIELD_ERRORS else Problem.keyed(field, message)
                 for field, messages in error.message_dict.items()
                 for message in messages
             )

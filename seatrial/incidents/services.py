@@ -46,10 +46,10 @@ def open_incident(
     _check_nodes(cluster.pk, nodes)
     now = timezone.now()
     if began_at and not now - OLDEST <= began_at <= now + timedelta(minutes=1):
-        raise Invalid("Give a time in the last year for when it began.")
+        raise Invalid("Give a time in the last year for when it began.", field="began_at")
     incident = Incident(
         cluster=cluster,
-        title=" ".join(required(title, "a title").split()),
+        title=" ".join(required(title, "a title", field="title").split()),
         symptom=" ".join(printable(symptom).split()),
         simulated=any(node.simulated for node in nodes),
         began_at=min(began_at or now, now),
@@ -74,7 +74,7 @@ def add_nodes(actor: Actor, incident: Incident, nodes: Sequence[Asset]) -> None:
     _authorise_and_lock(actor, incident)
     known = set(incident.nodes.all())
     if not (new := [node for node in nodes if node not in known]):
-        raise Invalid("The incident already has these nodes.")
+        raise Invalid("The incident already has these nodes.", field="nodes")
     _check_nodes(incident.cluster_id, [*known, *new])
     incident.nodes.add(*new)
     incident.simulated = new[0].simulated
@@ -87,7 +87,9 @@ def add_nodes(actor: Actor, incident: Incident, nodes: Sequence[Asset]) -> None:
 @transaction.atomic
 def add_observation(actor: Actor, incident: Incident, text: str) -> Observation:
     _authorise_and_lock(actor, incident)
-    row = incident.observations.create(text=_text(text, "what was seen"), author=actor.name)
+    row = incident.observations.create(
+        text=_text(text, "what was seen", "evidence"), author=actor.name
+    )
     _record(actor, "incident.observe", incident, f"Evidence: {row}")
     return row
 
@@ -95,7 +97,9 @@ def add_observation(actor: Actor, incident: Incident, text: str) -> Observation:
 @transaction.atomic
 def add_hypothesis(actor: Actor, incident: Incident, text: str) -> Hypothesis:
     _authorise_and_lock(actor, incident)
-    row = incident.hypotheses.create(text=_text(text, "a hypothesis"), author=actor.name)
+    row = incident.hypotheses.create(
+        text=_text(text, "a hypothesis", "hypothesis"), author=actor.name
+    )
     _record(actor, "incident.hypothesis", incident, f"Hypothesis: {row}")
     return row
 
@@ -151,12 +155,14 @@ def close(
     _authorise_and_lock(actor, incident)
     override = printable(override).strip()
     if (run is None) == (not override):
-        raise Invalid("Give either a passed run, or a reason for closing it without one.")
+        raise Invalid(
+            "Give either a passed run, or a reason for closing it without one.", field="run"
+        )
     if run is not None:
         if not (found := Run.objects.filter(cluster=incident.cluster_id, pk=run).first()):
-            raise Invalid(f"There is no RUN-{run} in {incident.cluster}.")
+            raise Invalid(f"There is no RUN-{run} in {incident.cluster}.", field="run")
         if problems := closing_proof.objections(incident, found):
-            raise Conflict(*problems)
+            raise Conflict(*problems, field="run")
         incident.verified_by = found
     incident.closed_at, incident.closed_by = timezone.now(), actor.name
     incident.override, incident.remedy = override, printable(remedy).strip()
@@ -177,17 +183,20 @@ def _authorise_and_lock(actor: Actor, incident: Incident) -> None:
 
 def _check_nodes(cluster_id: int, nodes: Sequence[Asset]) -> None:
     if len(nodes) > MAX_NODES:
-        raise Invalid(f"An incident has at most {MAX_NODES:,} nodes. Name those that show it best.")
+        raise Invalid(
+            f"An incident has at most {MAX_NODES:,} nodes. Name those that show it best.",
+            field="nodes",
+        )
     if any(node.cluster_id != cluster_id or node.kind != Asset.Kind.NODE for node in nodes):
-        raise Invalid("An incident is about the nodes of one cluster.")
+        raise Invalid("An incident is about the nodes of one cluster.", field="nodes")
     if len({node.simulated for node in nodes}) > 1:
-        raise Invalid("Simulated and real nodes cannot be mixed.")
+        raise Invalid("Simulated and real nodes cannot be mixed.", field="nodes")
 
 
-def _text(text: str, what: str) -> str:
+def _text(text: str, what: str, field: str = "reason") -> str:
     if len(text) > MAX_TEXT:
-        raise Invalid(f"That is longer than {MAX_TEXT:,} characters.")
-    return required(text, what)
+        raise Invalid(f"That is longer than {MAX_TEXT:,} characters.", field=field)
+    return required(text, what, field)
 
 
 def _record(actor: Actor, action: str, incident: Incident, summary: str) -> None:

@@ -88,7 +88,7 @@ def set_ticket(actor: Actor, repair: Repair, *, ticket: str, note: str) -> None:
     states.take(actor, repair, _OPEN, "given a ticket")
     repair.ticket, repair.vendor_note = printable(ticket).strip(), printable(note).strip()
     if len(repair.ticket) > (limit := Repair._meta.get_field("ticket").max_length or 0):
-        raise Invalid(f"A ticket's number has at most {limit} characters.")
+        raise Invalid(f"A ticket's number has at most {limit} characters.", field="ticket")
     repair.save(update_fields=["ticket", "vendor_note"])
     summary = f"Ticket {repair.ticket or '(none)'}. {repair.vendor_note}".strip()
     states.record(actor, repair, "ticket", summary)
@@ -129,7 +129,9 @@ def set_policy(
     summary = f"Without a person: “{policy.get_alone_up_to_display()}”."
     if power_control != PowerControl.NONE:
         if not credentials.named(policy.credential, cluster.name).username:
-            raise Invalid(f"The credential {policy.credential} has no username.")
+            raise Invalid(
+                f"The credential {policy.credential} has no username.", field="credential"
+            )
         summary += f" Power by {policy.get_power_control_display()}, as {policy.credential}."
     if power_control == PowerControl.IPMI:
         bmcs.require_pattern(policy.bmc_address)

@@ -4,12 +4,14 @@ import pytest
 from django.db import IntegrityError, transaction
 from django.db.models import F
 
+from seatrial.changes import preflight
 from seatrial.changes.formats.plan import Period
 from seatrial.changes.models import Approval, Change, Revision
 from seatrial.changes.services import approval, comments, planning, policy, windows
+from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.models import Role
-from seatrial.core.services import people
+from seatrial.core.services import clusters, people
 from tests.world import GOOD, SLOW
 
 HOUR = timedelta(hours=1)
@@ -68,6 +70,37 @@ def test_only_an_affected_team_s_owner_counts_and_only_while_they_own_it(strict)
     assert strict.history("gpu1") == []
     with pytest.raises(Invalid, match="An owner of Vision must agree"):
         strict.submitted("gpu1")
+
+
+@pytest.mark.parametrize("why", ["deactivated", "tokens only", "elsewhere", "edited", "submits"])
+def test_a_plan_that_too_few_could_approve_is_blocked(strict, why):
+    change = planning.create(strict.operator, strict.plan("gpu1"))
+    assert not preflight.of_change(change).blockers
+    people.grant_role(strict.admin, strict.second.user, Role.OPERATOR)
+    second, submitter = Actor.of(strict.second.user), strict.operator
+    if why == "deactivated":
+        people.update_user(strict.admin, second.user, is_active=False)
+    elif why == "tokens only":
+        people.set_password(strict.admin, second.user, None)
+    elif why == "elsewhere":
+        second.user.grants.update(cluster=clusters.create(strict.admin, "west"))
+    elif why == "edited":
+        planning.edit(second, change, change.plan)
+    else:
+        submitter = second
+
+    with pytest.raises(Invalid, match="needs 2 approvers, and only approver could approve"):
+        planning.submit(submitter, change)
+
+    planning.edit(strict.operator, change, strict.plan("gpu1", emergency="A known exploit"))
+    assert planning.submit(submitter, change).approvers_needed == 1
+
+
+def test_an_owner_who_wrote_the_plan_cannot_be_the_one_to_agree(strict):
+    people.grant_role(strict.admin, strict.owner.user, Role.OPERATOR)
+    change = planning.create(Actor.of(strict.owner.user), strict.plan("gpu1"))
+    [blocker] = preflight.of_change(change).blockers
+    assert blocker.startswith("An owner of Vision must agree")
 
 
 def test_an_owner_can_refuse(strict, client):

@@ -55,11 +55,11 @@ def ask(
     choices = {each.name: each for each in clusters_for(actor, team)}
     name = min(choices) if len(choices) == 1 and not cluster else cluster
     if name not in choices:
-        raise Invalid(f"Name the cluster. Choose from {some(list(choices))}.")
+        raise Invalid(f"Name the cluster. Choose from {some(list(choices))}.", field="cluster")
     asked = CapacityRequest(cluster=choices[name], team=team, kind=kind, gpus=gpus)
     clusters.lock(asked.cluster_id)
     if ends_at and ends_at <= max(filter(None, [starts_at, timezone.now()])):
-        raise Invalid("It must end after it starts, and in the future.")
+        raise Invalid("It must end after it starts, and in the future.", field="ends_at")
     if team.capacity_requests.open().count() >= MAX_OPEN:
         raise Conflict(f"{team} has {MAX_OPEN} open requests. Withdraw one first.")
     asked.starts_at, asked.ends_at, asked.asked_by = starts_at, ends_at, actor.user

@@ -19,16 +19,16 @@ def edges(
 ) -> list[datetime]:
     """Returns each period's start, then the last one's end. Weeks start on Monday."""
     if first_day.year not in _YEARS or last_day.year not in _YEARS:
-        raise Invalid(f"Choose days from {_YEARS[0]} to {_YEARS[-1]}.")
+        raise Invalid(f"Choose days from {_YEARS[0]} to {_YEARS[-1]}.", field="first_day")
     if last_day < first_day:
-        raise Invalid("The last day is before the first.")
+        raise Invalid("The last day is before the first.", field="last_day")
     if (length := (last_day - first_day).days + 1) > MAX_DAYS:
-        raise Invalid("A report covers at most two years.")
+        raise Invalid("A report covers at most two years.", field="first_day")
     between = (first_day + timedelta(days=number) for number in range(1, length))
     days = [first_day, *(day for day in between if _begins(day, step)), last_day + timedelta(1)]
     moments = [datetime.combine(day, time(), zone).astimezone(UTC) for day in days]
     if moments[0] >= now:
-        raise Invalid("The first day has yet to come.")
+        raise Invalid("The first day has yet to come.", field="first_day")
     return [*(moment for moment in moments[:-1] if moment < now), min(moments[-1], now)]
 
 

@@ -21,7 +21,7 @@ def report(request: Request) -> HttpResponse:
     context = {
         "report": found,
         "site_zone": settings.TIME_ZONE,
-        "problems": form.problems,
+        "form": form,
         "teams": people.teams_visible_to(request.actor),
         "clusters": reports.clusters_of(request.actor, found.team if found else None),
         "steps": periods.STEPS.items(),

@@ -269,7 +269,7 @@ class Changes(Discussion, Rehearsing, Collection):
         """What a plan would do, and why it could not be submitted. Nothing is stored."""
         plan = self._plan()
         cluster = clusters.choose(self.actor, plan.cluster)
-        return Response(Checked(preflight.check(cluster, plan)).data)
+        return Response(Checked(preflight.check(cluster, plan, self.actor.people)).data)
 
     @extend_schema(responses=TargetSerializer(many=True), filters=False)
     @action(detail=True)

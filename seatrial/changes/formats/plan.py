@@ -24,7 +24,10 @@ from seatrial.changes.formats.reference_figures import References
 from seatrial.changes.formats.stack import MAX_PARTS, Part, Stack
 from seatrial.changes.formats.suite import Suite
 from seatrial.core.documents import Document
+from seatrial.core.errors import Problem
 from seatrial.core.text import printable
+
+FIRST_YEAR, LAST_YEAR = 2000, 2999
 
 _WEEK_MINUTES = 7 * 24 * 60
 _TIME_ADVICE = "write each time like 2027-01-31 22:00"
@@ -76,7 +79,13 @@ class Targets(Document):
     @model_validator(mode="after")
     def _names_something(self) -> Self:
         if not any(self.model_dump(exclude={"exclude"}).values()):
-            raise ValueError("give hosts, or a pool, rack, team, gpu_model or driver")
+            raise ValueError(
+                Problem(
+                    "give hosts, or a pool, rack, team, gpu_model or driver",
+                    "hosts",
+                    "name some nodes, or choose a pool, a rack, a team, a GPU model or a driver",
+                )
+            )
         return self
 
 
@@ -115,10 +124,12 @@ class Period(Document):
 
     @model_validator(mode="after")
     def _is_real(self) -> Self:
-        if not all(2000 <= moment.year < 3000 for moment in (self.start, self.end)):
-            raise ValueError(_TIME_ADVICE)
+        for key, moment in (("start", self.start), ("end", self.end)):
+            if not FIRST_YEAR <= moment.year <= LAST_YEAR:
+                words = f"choose a year from {FIRST_YEAR} to {LAST_YEAR}"
+                raise ValueError(Problem(_TIME_ADVICE, key, words))
         if self.ends_at <= self.starts_at:
-            raise ValueError("it must end after it starts")
+            raise ValueError(Problem("it must end after it starts", "end"))
         return self
 
     @property
@@ -133,7 +144,8 @@ class Period(Document):
         try:
             zone = ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"“{self.timezone}” is not a time zone like Europe/Oslo") from None
+            problem = f"“{self.timezone}” is not a time zone like Europe/Oslo"
+            raise ValueError(Problem(problem, "timezone")) from None
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=zone)
             if moment.utcoffset() != moment.replace(fold=1).utcoffset():
@@ -157,14 +169,20 @@ class WindowChoice(Document):
     timezone: str | None = None
     # Shared windows in which it goes on, if it has not finished.
     then: list[str] = Field(default=[], max_length=10)
-    # Of each window that repeats: how many occurrences it may use, and from which day.
+    # Of each window that repeats: how many occurrences it may use.
     occurrences: int = Field(default=1, ge=1, le=60)
+    # It uses nothing before this day begins, in each window's own zone.
     not_before: date | None = None
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:
-        if bool(self.name) == bool(self.start or self.end) or bool(self.start) != bool(self.end):
-            raise ValueError("give a window's name, or a start and an end")
+        problem = "give a window's name, or a start and an end"
+        if bool(self.name) == bool(self.start or self.end):
+            words = "choose a shared window or give times of its own, but not both"
+            raise ValueError(Problem(problem, "name", words))
+        if bool(self.start) != bool(self.end):
+            lacking = "end" if self.start else "start"
+            raise ValueError(Problem(problem, lacking, f"give its {lacking} too"))
         return self
 
     def period(self) -> Period:

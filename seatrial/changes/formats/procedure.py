@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 from seatrial.changes.formats.parameters import Parameter
 from seatrial.changes.formats.steps import Call, PerPlatform, QuietStep, Script, StepSpec
 from seatrial.core.documents import Document
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Invalid, Problem
 from seatrial.inventory.formats.snapshot import PROBED
 
 MAX_REBOOTS = 3
@@ -167,7 +167,7 @@ class Procedure(Document):
     def bind(self, given: Mapping[str, str], at: str = "parameters") -> dict[str, str]:
         """Checks the parameters that are `at` that place in a plan, and fills in the defaults."""
         problems = [
-            f"{at}.{name}: {self.name} has no such parameter."
+            Problem.keyed(f"{at}.{name}", f"{self.name} has no such parameter.")
             for name in given
             if name not in self.parameters
         ]
@@ -175,9 +175,9 @@ class Procedure(Document):
         for name, parameter in self.parameters.items():
             value = given.get(name) or parameter.default
             if value is None:
-                problems.append(f"{at}.{name}: give a value.")
+                problems.append(Problem.keyed(f"{at}.{name}", "give a value."))
             elif why := parameter.why_not(value):
-                problems.append(f"{at}.{name}: {why}.")
+                problems.append(Problem.keyed(f"{at}.{name}", f"{why}."))
             else:
                 values[name] = value
         if problems:

@@ -2,29 +2,34 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
 from typing import Any, get_args
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django import forms
-from django.conf import settings
-from django.utils.text import capfirst
+from django.utils import timezone
 
 from seatrial.changes import library
 from seatrial.changes.formats.draining import JobSignal
 from seatrial.changes.formats.plan import Limits, Plan, Waves, parts_as_data
 from seatrial.changes.formats.stack import MAX_PARTS
-from seatrial.changes.forms import plan_parts
+from seatrial.changes.forms import plan_parts, plan_targets
 from seatrial.changes.models import Change, Window
+from seatrial.core import time_zones
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict
-from seatrial.core.forms.base import ClusterForm, hosts_field, prose_field, wall_clock_field
+from seatrial.core.errors import Conflict, Problem
+from seatrial.core.forms import refusals
+from seatrial.core.forms.base import ClusterForm, hosts_field, prose_field, zone_field
 from seatrial.core.forms.edit import EditForm
+from seatrial.core.forms.moments import Typed, WallClockField, wall_clock
+from seatrial.core.models import Cluster
+from seatrial.core.permissions import Permission
+from seatrial.core.services import clusters
 
 _DEFAULTS = {"waves": Waves().to_data(), "limits": Limits().to_data(), "suite": "quick"}
-_ABOUT_A_PARAMETER = re.compile(
-    r"(procedures\.(?P<index>\d+)\.)?parameters\.(?P<name>\w+): (?P<problem>.*)"
-)
+_PARAMETER_KEY = re.compile(r"(procedures\.(?P<index>\d+)\.)?parameters\.(?P<name>\w+)")
+_SETTING_KEY = re.compile(r"\b(?:limits|waves|drain)\.\w+")
 
 
 def _optional(label: str, help_text: str = "") -> forms.CharField:
@@ -49,19 +54,7 @@ def _limit(label: str) -> forms.IntegerField:
 def _sections() -> dict[str, dict[str, forms.Field]]:
     return {
         "Summary": {"title": forms.CharField(max_length=200), "description": prose_field()},
-        "Targets": {
-            "targets-hosts": hosts_field(
-                required=False, help_text="A node must match everything that is filled in here."
-            ),
-            "targets-exclude": _optional("Except these nodes"),
-            "targets-pool": _optional("In the pool"),
-            "targets-rack": _optional("In the rack"),
-            "targets-team": _optional("Of the team"),
-            "targets-gpu_model": _optional("With the GPU model"),
-            "targets-driver": _optional(
-                "Running the driver", "A version, a branch or a bound: <580."
-            ),
-        },
+        "Targets": plan_targets.fields(),
         "Procedure": {},  # its fields depend on the parts
         "Rollback": {
             "rollback-scope": forms.ChoiceField(
@@ -100,7 +93,9 @@ def _sections() -> dict[str, dict[str, forms.Field]]:
                     ("every", "After each wave"),
                 ],
             ),
-            "staging_pool": _optional("Staging pool", "The same must have succeeded there."),
+            "staging_pool": plan_targets.menu(
+                "Staging pool", help_text="The same must have succeeded there."
+            ),
             "limits-drain_minutes": _number("Minutes to wait for jobs", "Then it is skipped."),
             "limits-decision_minutes": _number("Minutes to decide", "On an unclear verdict."),
             "limits-held_nodes": forms.ChoiceField(
@@ -146,10 +141,10 @@ def _sections() -> dict[str, dict[str, forms.Field]]:
             ),
         },
         "Window": {
-            "window-name": forms.ChoiceField(label="Shared window", required=False),
-            "window-start": wall_clock_field(label="Or from", required=False),
-            "window-end": wall_clock_field(label="Until", required=False),
-            "window-timezone": _optional("Time zone"),
+            "window-name": plan_targets.menu("Shared window", "{} (ended or deleted)"),
+            "window-start": WallClockField("window-timezone", label="Or from", required=False),
+            "window-end": WallClockField("window-timezone", label="Until", required=False),
+            "window-timezone": zone_field(required=False, help_text="Of these two times."),
             "window-occurrences": forms.IntegerField(
                 label="Occurrences it may use",
                 required=False,
@@ -157,7 +152,10 @@ def _sections() -> dict[str, dict[str, forms.Field]]:
                 help_text="Of a window that repeats. Empty for one.",
             ),
             "window-not_before": forms.DateField(
-                label="Not before", required=False, widget=forms.DateInput({"type": "date"})
+                label="Not before",
+                required=False,
+                widget=forms.DateInput({"type": "date"}),
+                help_text="From midnight, in the window’s time zone.",
             ),
             "window-then": forms.MultipleChoiceField(
                 label="If unfinished, go on in", required=False
@@ -175,7 +173,8 @@ class PlanForm(ClusterForm, EditForm):
         self, actor: Actor, data: Any, *, values: Mapping[str, Any], change: Change | None = None
     ) -> None:
         super().__init__(actor, data, initial=values, row=change)
-        self.initial = {**_defaults(), **self.initial}
+        self.initial = {**self._defaults(), **self.initial}
+        self._cluster = cluster_of(actor, self.data or self.initial)
         self.layout = _sections()
         self.layout["Summary"] |= self.fields
         for fields in self.layout.values():
@@ -196,17 +195,31 @@ class PlanForm(ClusterForm, EditForm):
         windows = Window.objects.visible_to(actor).shared().filter(kind=Window.Kind.WINDOW)
         coming = [window for window in windows if window.upcoming]
         shared = [(window.name, f"{window.name} ({window.period})") for window in coming]
-        self.offer("window-name", [("", "None"), *shared])
-        self.offer("window-then", [(window.name, window.name) for window in coming])
+        kept = change.plan.window.then if change and change.plan.window else []
+        later = [window.name for window in coming] + kept
+        self.offer("window-then", [(name, name) for name in dict.fromkeys(later)])
+        menus = plan_targets.choices(self._cluster) | {"window-name": [("", "None"), *shared]}
+        for name, choices in menus.items():
+            self.fields[name].widget.choices = choices
+
+    def clean(self) -> dict[str, Any] | None:
+        super().clean()
+        given = self.cleaned_data
+        if given.get("rollback-recovery") and given.get("rollback-scope") == "":
+            self.add_error("rollback-scope", "Choose this too, to go with the recovery plan.")
+        return given
 
     def stored(self, change: Change) -> dict[str, Any]:
         # Saving would undo a submission or an approval that this person has not seen.
         besides = {"cluster": change.cluster.name, "state": change.get_state_display()}
-        return _defaults() | values_of(change.plan) | besides
+        return self._defaults() | values_of(change.plan) | besides
 
     def group_of(self, name: str) -> str:
         # If one person moves a part and another edits it, a mix would give it another's values.
-        return "parts" if plan_parts.is_part_field(name) else name
+        if plan_parts.is_part_field(name):
+            return "parts"
+        # Likewise, one person's times must not be read in another's zone.
+        return "period" if name in ("window-start", "window-end", "window-timezone") else name
 
     @contextmanager
     def saving(self) -> Iterator[None]:
@@ -221,13 +234,14 @@ class PlanForm(ClusterForm, EditForm):
     def has_room_for_a_part(self) -> bool:
         return len(self.parts) < MAX_PARTS
 
-    def mark_parameters(self, blockers: Sequence[str]) -> None:
-        """Repeats each blocker that is about a parameter beside that parameter's field."""
+    @property
+    def matches(self) -> plan_targets.Matches | None:
+        return plan_targets.matches(self._cluster, self.data or self.initial)
+
+    def mark(self, blockers: Sequence[str]) -> None:
+        """Repeats each blocker that is about one field beside that field."""
         for blocker in blockers:
-            if found := _ABOUT_A_PARAMETER.fullmatch(blocker):
-                name = plan_parts.parameter_name(int(found["index"] or 0), found["name"])
-                if name in self.fields:
-                    self.add_error(name, capfirst(found["problem"]))
+            refusals.show_beside_field(self, _at_its_field(blocker))
 
     @property
     def sections(self) -> Iterator[tuple[str, list[forms.BoundField]]]:
@@ -250,13 +264,21 @@ class PlanForm(ClusterForm, EditForm):
             (data.setdefault(section, {}) if section else data)[key] = value
         return Plan.from_data(data | parts_as_data(plan_parts.read(self.cleaned_data)))
 
+    def _defaults(self) -> dict[str, Any]:
+        # The zone that the form was sent with, or a change of the person's would pass for an edit.
+        zone = self.data.get("window-timezone") or timezone.get_current_timezone_name()
+        return {"window-timezone": zone, **flatten(_DEFAULTS)}
+
     def _add_parts(self) -> None:
         self.fields = {k: v for k, v in self.fields.items() if not plan_parts.is_part_field(k)}
         self.parts = plan_parts.add_fields(self, plan_parts.read(self.data or self.initial))
 
 
-def _defaults() -> dict[str, Any]:
-    return {"window-timezone": settings.TIME_ZONE, **flatten(_DEFAULTS)}
+def cluster_of(actor: Actor, values: Mapping[str, Any]) -> Cluster:
+    """The cluster that a form with these values shows as chosen."""
+    actor.require_somewhere(Permission.OPERATE)
+    offered = list(clusters.where(actor, Permission.OPERATE)) or [clusters.default()]
+    return next((each for each in offered if each.name == values.get("cluster")), offered[0])
 
 
 def flatten(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -271,13 +293,43 @@ def flatten(data: Mapping[str, Any]) -> dict[str, Any]:
 def values_of(plan: Plan) -> dict[str, Any]:
     values = flatten(plan.model_dump(mode="json", exclude={"procedures"}))
     values |= plan_parts.as_values(plan_parts.of_plan(plan))
+    values.pop("window-timezone", None)
     if plan.window and not plan.window.name:
         # The browser's field holds a wall-clock time with no offset.
-        zone = plan.window.timezone or "UTC"
-        values["window-timezone"] = zone
+        zone = values["window-timezone"] = plan.window.timezone or "UTC"
         for name, moment in (("start", plan.window.start), ("end", plan.window.end)):
             assert moment is not None
-            with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-                moment = moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment
-            values[f"window-{name}"] = f"{moment:%Y-%m-%dT%H:%M}"
+            values[f"window-{name}"] = _as_shown(moment, zone)
     return values
+
+
+def _as_shown(moment: datetime, zone: str) -> str:
+    if moment.tzinfo:
+        moment = time_zones.local(moment, time_zones.first_known(zone))
+    return Typed(wall_clock(moment).isoformat(timespec="minutes"), zone)
+
+
+def in_form_words(problem: str) -> str:
+    """A blocker or a warning, with the form's labels in place of a plan file's keys."""
+    if isinstance(problem, Problem) and problem != problem.words:
+        found = _PARAMETER_KEY.fullmatch(problem.field)
+        part = f"Part {int(found['index']) + 1}. " if found and found["index"] else ""
+        return part + refusals.labelled(problem, _label(problem.field))
+    if not _SETTING_KEY.search(problem):
+        return problem  # as it is, since it may have a button
+    return _SETTING_KEY.sub(
+        lambda key: f"“{_label(key[0])}”" if _label(key[0]) else key[0], problem
+    )
+
+
+@cache
+def _label(key: str) -> str:
+    fields = {name: field for section in _sections().values() for name, field in section.items()}
+    return str(getattr(fields.get(key.replace(".", "-")), "label", None) or "")
+
+
+def _at_its_field(problem: str) -> str:
+    """The fields of the parts are not named after their keys."""
+    if found := _PARAMETER_KEY.fullmatch(getattr(problem, "field", "")):
+        return Problem(problem, plan_parts.parameter_name(int(found["index"] or 0), found["name"]))
+    return problem

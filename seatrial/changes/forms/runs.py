@@ -18,5 +18,5 @@ class CompareForm(forms.Form):
     def run(self, request: Request, name: str) -> Run:
         number = int(self.cleaned_data[name].rpartition("-")[2])
         if (run := Run.objects.visible_to(request.actor).filter(pk=number).first()) is None:
-            raise Invalid(f"There is no RUN-{number}.")
+            raise Invalid(f"There is no RUN-{number}.", field=name)
         return run

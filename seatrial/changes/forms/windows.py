@@ -1,6 +1,7 @@
 from django import forms
 
-from seatrial.core.forms.base import ClusterForm, wall_clock_field
+from seatrial.core.forms.base import ClusterForm, zone_field
+from seatrial.core.forms.moments import WallClockField
 
 
 class WindowForm(ClusterForm):
@@ -8,9 +9,9 @@ class WindowForm(ClusterForm):
         choices=[("window", "Window: changes may run"), ("freeze", "Freeze: only emergencies may")]
     )
     name = forms.CharField(max_length=100)
-    start = wall_clock_field(label="From")
-    end = wall_clock_field(label="Until")
-    timezone = forms.CharField(label="Time zone", help_text="Such as Europe/Oslo.")
+    start = WallClockField("timezone", label="From")
+    end = WallClockField("timezone", label="Until")
+    timezone = zone_field(help_text="Of these times. What repeats keeps to its clocks.")
     repeat = forms.ChoiceField(
         required=False,
         choices=[

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date, datetime, time
 from itertools import takewhile
 from typing import Self
 from zoneinfo import ZoneInfo
@@ -87,5 +87,5 @@ class Window(models.Model):
     def local(self, moment: datetime) -> str:
         return recurrence.local(moment, self.timezone)
 
-    def day_of(self, moment: datetime) -> date:
-        return moment.astimezone(ZoneInfo(self.timezone)).date()
+    def start_of(self, day: date) -> datetime:
+        return datetime.combine(day, time(), ZoneInfo(self.timezone))

@@ -1,6 +1,6 @@
 """Resolves a plan against the inventory and the library, and finds every problem at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,8 +32,8 @@ from seatrial.changes.recurrence import Span
 from seatrial.changes.services import policy, windows
 from seatrial.changes.unit_transitions import Phase
 from seatrial.changes.verification import runs
-from seatrial.core.errors import Invalid
-from seatrial.core.models import Cluster
+from seatrial.core.errors import Invalid, Problem, about
+from seatrial.core.models import Cluster, User
 from seatrial.inventory.models import Asset
 from seatrial.inventory.services import nodes
 
@@ -65,7 +65,8 @@ class Preflight:
             self.blockers += error.problems
 
 
-def check(cluster: Cluster, plan: Plan) -> Preflight:
+def check(cluster: Cluster, plan: Plan, authors: Iterable[User] = ()) -> Preflight:
+    """`authors` have a hand in the plan, so none of them could approve it."""
     result = Preflight()
     with result.collecting():
         result.nodes = targets.resolve(cluster, plan.targets)
@@ -77,16 +78,21 @@ def check(cluster: Cluster, plan: Plan) -> Preflight:
         result.layout = targets.lay_out(cluster, plan, result.nodes, result.frozen)
         if plan.controls and result.nodes:
             controls = nodes.named(cluster, plan.controls)
-            result.blockers += blockers.of_controls(plan, controls, result.nodes, result.layout)
+            unfit = blockers.of_controls(plan, controls, result.nodes, result.layout)
+            result.blockers += [Problem(each, "controls") for each in unfit]
     if plan.staging_pool:
         result.blockers += blockers.of_staging(cluster, plan.staging_pool, result.nodes)
     with result.collecting():
         if plan.window is None:
-            raise Invalid("There is no window: say when the change may run.")
-        result.window, result.spans = windows.resolve(cluster, plan.window)
-        if frozen := result.frozen:
-            result.blockers += policy.why_unmeetable(cluster, frozen, result.nodes, result.spans)
-            blockers.check_time(cluster, result.spans, frozen)
+            raise Invalid("There is no window: say when the change may run.", field="window.name")
+        result.window, result.spans = windows.resolve(cluster, plan.window, result.frozen)
+        if result.frozen:
+            with about("window.name" if plan.window.name else "window.end"):
+                blockers.check_time(cluster, result.spans, result.frozen)
+    if frozen := result.frozen:
+        result.blockers += policy.why_unmeetable(
+            cluster, frozen, result.nodes, result.spans, authors
+        )
     _assess(cluster, result, None)
     if result.frozen:
         result.blockers += node_blockers(result.frozen, _unheld(plan, result.nodes))
@@ -94,7 +100,9 @@ def check(cluster: Cluster, plan: Plan) -> Preflight:
 
 
 def of_change(change: Change) -> Preflight:
-    return _check_again(change) if change.revision else check(change.cluster, change.plan)
+    if change.revision:
+        return _check_again(change)
+    return check(change.cluster, change.plan, change.contributors.all())
 
 
 def node_blockers(frozen: Frozen, nodes: Sequence[Asset]) -> list[str]:
@@ -146,8 +154,9 @@ def _check_again(change: Change) -> Preflight:
 def _freeze(cluster: Cluster, plan: Plan, result: Preflight) -> None:
     parts, suite = _freeze_parts(cluster, plan, result), None
     if plan.rollback is None:
-        result.blockers.append("There is no rollback plan: say what rolls back when a node fails.")
-    with result.collecting():
+        problem = "There is no rollback plan: say what rolls back when a node fails."
+        result.blockers.append(Problem(problem, "rollback.scope"))
+    with result.collecting(), about("suite"):
         suite = library.suites().get(plan.suite)
     with result.collecting():
         references = library.references()

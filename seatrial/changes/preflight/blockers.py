@@ -12,7 +12,7 @@ from seatrial.changes.recurrence import Span
 from seatrial.changes.services import windows
 from seatrial.changes.verification import runs
 from seatrial.core import demo
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Invalid, Problem
 from seatrial.core.models import Cluster
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Asset, Pool
@@ -65,9 +65,14 @@ def of_procedure(plan: Plan, procedure: Procedure, targets: list[Asset]) -> Iter
     yield from of_kind(procedure, targets)
     if procedure.irreversible and plan.rollback:
         if not plan.rollback.recovery:
-            yield "A step is irreversible: write how a node that fails after it will be recovered."
+            yield Problem(
+                "A step is irreversible: write how a node that fails after it will be recovered.",
+                "rollback.recovery",
+            )
         if plan.rollback.scope == "all":
-            yield "A step is irreversible, so earlier waves cannot be rolled back."
+            yield Problem(
+                "A step is irreversible, so earlier waves cannot be rolled back.", "rollback.scope"
+            )
 
 
 def check_time(cluster: Cluster, spans: list[Span], frozen: Frozen) -> None:
@@ -89,9 +94,14 @@ def check_time(cluster: Cluster, spans: list[Span], frozen: Frozen) -> None:
 
 def of_staging(cluster: Cluster, name: str, targets: list[Asset]) -> Iterator[str]:
     if (pool := Pool.objects.filter(cluster=cluster, name=name).first()) is None:
-        yield f"staging_pool: {cluster} has no pool “{name}”."
+        yield Problem(
+            f"staging_pool: {cluster} has no pool “{name}”.",
+            "staging_pool",
+            "There is no such pool.",
+        )
     elif any(node.pool_id == pool.pk for node in targets):
-        yield f"The staging pool {pool} goes first, in a change of its own: exclude its nodes."
+        problem = f"The staging pool {pool} goes first, in a change of its own: exclude its nodes."
+        yield Problem(problem, "staging_pool")
 
 
 def of_kind(procedure: Procedure, targets: list[Asset]) -> Iterator[str]:

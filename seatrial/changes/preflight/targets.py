@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from seatrial.changes.formats.plan import Frozen, Plan, Targets
 from seatrial.changes.wave_planner import Candidate, Unplannable, plan_waves
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Invalid, about
 from seatrial.core.models import Cluster
 from seatrial.inventory import version_filters
 from seatrial.inventory.capacity import Capacity, Group, groups_by_node
@@ -21,17 +21,26 @@ EVERYWHERE = Group("the", "plan")
 
 
 def resolve(cluster: Cluster, targets: Targets) -> list[Asset]:
-    matching = Asset.objects.nodes().filter(cluster=cluster)
+    if found := list(matching(cluster, targets).select_related("pool", "rack", "nvlink_domain")):
+        return found
+    raise Invalid("No node matches the targets.", field="targets.hosts")
+
+
+def matching(cluster: Cluster, targets: Targets) -> QuerySet[Asset]:
+    rows = Asset.objects.nodes().filter(cluster=cluster)
     if targets.hosts:
-        matching = matching.filter(pk__in=[node.pk for node in nodes.named(cluster, targets.hosts)])
+        with about("targets.hosts"):
+            rows = rows.filter(pk__in=[node.pk for node in nodes.named(cluster, targets.hosts)])
     if targets.exclude:
         # A misspelt exclusion would leave the node in, so unknown names are refused here too.
-        excluded = nodes.named(cluster, targets.exclude)
-        matching = matching.exclude(pk__in=[node.pk for node in excluded])
+        with about("targets.exclude"):
+            excluded = nodes.named(cluster, targets.exclude)
+        rows = rows.exclude(pk__in=[node.pk for node in excluded])
     allocated = Allocation.objects.current().filter(team__name__iexact=targets.team or "")
     if targets.driver:
-        driven = version_filters.running(VersionRange.parse(targets.driver, "driver"))
-        matching = matching.filter(pk__in=driven.values("asset"))
+        with about("targets.driver"):
+            driven = version_filters.running(VersionRange.parse(targets.driver, "driver"))
+        rows = rows.filter(pk__in=driven.values("asset"))
     for value, condition in (
         (targets.pool, Q(pool__name=targets.pool)),
         (targets.rack, Q(rack__name=targets.rack)),
@@ -39,10 +48,8 @@ def resolve(cluster: Cluster, targets: Targets) -> list[Asset]:
         (targets.gpu_model, Q(gpu_model__icontains=targets.gpu_model or "")),
     ):
         if value:
-            matching = matching.filter(condition)
-    if found := list(matching.select_related("pool", "rack", "nvlink_domain")):
-        return found
-    raise Invalid("No node matches the targets.")
+            rows = rows.filter(condition)
+    return rows
 
 
 def up_to_date(targets: list[Asset], frozen: Frozen) -> set[int]:
@@ -91,7 +98,9 @@ def lay_out(cluster: Cluster, plan: Plan, targets: list[Asset], frozen: Frozen |
             given = [each for each in (plan.limits.per(group.kind), of_pool) if each is not None]
             # A pool that allows none out is closed for now, which is no fault of the plan.
             limits |= {group: max(min(given), 1)} if given else {}
-    for control in nodes.named(cluster, plan.controls) if plan.controls else []:
+    with about("controls"):
+        controls = nodes.named(cluster, plan.controls) if plan.controls else []
+    for control in controls:
         for group in limits.keys() & {EVERYWHERE, *groups[control.pk]}:
             limits[group] = max(limits[group] - 1, 1)
     try:

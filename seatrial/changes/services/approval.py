@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from seatrial.changes import states
 from seatrial.changes.change_transitions import ChangeSignal
 from seatrial.changes.models import Approval, Change
-from seatrial.changes.services import planning
+from seatrial.changes.services import planning, policy
 from seatrial.core import account_creators
 from seatrial.core.account_creators import Sponsorships
 from seatrial.core.actors import Actor, Via
@@ -178,7 +177,7 @@ def _answer(
     if tie := conflict_of_interest(actor, change) if approved else None:
         if tie.others or not exception:
             raise Conflict(str(tie))
-        comment = required(comment, "a reason for the exception, as your comment")
+        comment = required(comment, "a reason for the exception, as your comment", field="comment")
     return Approval.objects.create(
         revision=change.submitted,
         user=actor.user,
@@ -186,7 +185,9 @@ def _answer(
         exception=tie.act if tie else "",
         shared_sponsor=_shared_sponsor(actor, change) if approved else "",
         as_approver=actor.can(Permission.APPROVE, change.cluster_id),
-        comment=comment if approved else required(comment, "a reason for rejecting it"),
+        comment=comment
+        if approved
+        else required(comment, "a reason for rejecting it", field="comment"),
     )
 
 
@@ -249,12 +250,5 @@ def _reviewing_grants(actor: Actor, change: Change) -> list[Grant]:
 
 def _reviewers(change: Change) -> list[Actor]:
     """Everyone who may review the change, and can sign in to do so."""
-    asked = Q(role=Role.APPROVER) | Q(team__in=change.submitted.teams_needed.all())
-    grants = Grant.objects.filter(asked, Q(cluster=None) | Q(cluster=change.cluster_id))
-    users = User.objects.filter(pk__in=grants.values("user"), is_active=True)
-    users = users.exclude(pk__in=change.contributors.all()).select_related("identity")
-    return [
-        Actor.of(user)
-        for user in users.prefetch_related("grants")
-        if user.has_usable_password() or hasattr(user, "identity")
-    ]
+    teams = change.submitted.teams_needed.all()
+    return policy.reviewers(change.cluster_id, teams, change.contributors.all())

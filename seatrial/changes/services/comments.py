@@ -34,9 +34,9 @@ def comment(actor: Actor, change: Change, text: str) -> Comment:
     if actor.user is None or not may_comment(actor, change):
         raise Forbidden(f"{actor.name} may not comment on {change.reference}.")
     if len(text) > MAX_COMMENT:
-        raise Invalid(f"A comment may have {MAX_COMMENT:,} characters.")
+        raise Invalid(f"A comment may have {MAX_COMMENT:,} characters.", field="text")
     made = change.comments.create(
-        user=actor.user, revision=change.revision, text=required(text, "a comment")
+        user=actor.user, revision=change.revision, text=required(text, "a comment", field="text")
     )
     states.record(actor, change, "comment", f"Commented: {made.text}")
     return made

@@ -49,7 +49,9 @@ def edit(actor: Actor, change: Change, plan: Plan) -> None:
     states.take(actor, Permission.OPERATE, change, accepting(ChangeSignal.EDIT), "edited")
     _person(actor)
     if plan.cluster and plan.cluster != change.cluster.name:
-        raise Invalid(f"{change.reference} belongs to {change.cluster}. Write a new change.")
+        raise Invalid(
+            f"{change.reference} belongs to {change.cluster}. Write a new change.", field="cluster"
+        )
     change.title, change.draft = plan.title, plan.to_data()
     change.contributors.add(*actor.people)
     return_to_draft(actor, change, ChangeSignal.EDIT, "Edited the plan")
@@ -59,7 +61,8 @@ def edit(actor: Actor, change: Change, plan: Plan) -> None:
 def submit(actor: Actor, change: Change) -> Revision:
     """Freeze the plan, with its nodes, procedure and suite as they are now, and rehearse it."""
     states.take(actor, Permission.OPERATE, change, accepting(ChangeSignal.SUBMIT), "submitted")
-    checked = preflight.check(change.cluster, change.plan)
+    authors = [*change.contributors.all(), *actor.people]
+    checked = preflight.check(change.cluster, change.plan, authors)
     if checked.blockers:
         raise Invalid(*checked.blockers)
     assert checked.frozen is not None

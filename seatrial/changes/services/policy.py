@@ -1,5 +1,7 @@
 """Approval policy: who must agree to a change of each risk."""
 
+from collections.abc import Iterable, Iterator
+
 from django.db import transaction
 from django.db.models import Q
 
@@ -10,8 +12,9 @@ from seatrial.changes.recurrence import Span
 from seatrial.core import audit
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
-from seatrial.core.models import Cluster, Grant, Team
+from seatrial.core.models import Cluster, Grant, Role, Team, User
 from seatrial.core.permissions import Permission
+from seatrial.core.text import count, some
 from seatrial.core.validation import save_checked
 from seatrial.inventory.models import Asset
 from seatrial.inventory.services.allocations import teams_by_node
@@ -45,19 +48,43 @@ def needs(
     if frozen.plan.emergency:
         return 1, []
     policy = of(cluster)[frozen.risk]
-    if not policy.owners_must_agree:
+    if not (policy.owners_must_agree and spans):
         return policy.approvers, []
     affected = teams_by_node(nodes, spans[0].start, spans[-1].end).values()
     return policy.approvers, sorted({team for teams in affected for team in teams}, key=str)
 
 
-def why_unmeetable(
-    cluster: Cluster, frozen: Frozen, nodes: list[Asset], spans: list[Span]
-) -> list[str]:
-    owners = Grant.objects.filter(Q(cluster=None) | Q(cluster=cluster), user__is_active=True)
+def reviewers(cluster_id: int, teams: Iterable[Team], authors: Iterable[User]) -> list[Actor]:
+    """The approvers and these teams' owners who can sign in, and had no hand in the plan."""
+    asked = Q(role=Role.APPROVER) | Q(team__in=teams)
+    grants = Grant.objects.filter(asked, Q(cluster=None) | Q(cluster=cluster_id))
+    users = User.objects.filter(pk__in=grants.values("user"), is_active=True)
+    users = users.exclude(pk__in=[author.pk for author in authors]).select_related("identity")
     return [
-        f"An owner of {team} must agree to a {frozen.risk}-risk change, and it has none. "
-        "Ask an administrator to give it one."
-        for team in needs(cluster, frozen, nodes, spans)[1]
-        if not owners.filter(team=team).exists()
+        Actor.of(user)
+        for user in users.prefetch_related("grants")
+        if user.has_usable_password() or hasattr(user, "identity")
     ]
+
+
+def why_unmeetable(
+    cluster: Cluster, frozen: Frozen, nodes: list[Asset], spans: list[Span], authors: Iterable[User]
+) -> Iterator[str]:
+    """One whom an author sponsored counts: if nobody else can, they approve as an exception."""
+    needed, teams = needs(cluster, frozen, nodes, spans)
+    people = reviewers(cluster.pk, teams, authors)
+    approvers = [each.name for each in people if each.can(Permission.APPROVE, cluster.pk)]
+    if len(approvers) < needed:
+        what = "An emergency" if frozen.plan.emergency else f"A {frozen.risk}-risk change"
+        who = f"only {some(approvers)}" if approvers else "nobody"
+        yield (
+            f"{what} needs {count(needed, 'approver')}, and {who} could approve this one. An "
+            "approver must be able to sign in, and have had no hand in the plan. Ask an "
+            f"administrator to give the role to {needed - len(approvers):,} more."
+        )
+    for team in teams:
+        if not any(team.pk in each.teams_in(cluster.pk) for each in people):
+            yield (
+                f"An owner of {team} must agree to a {frozen.risk}-risk change, and it has none "
+                "who can sign in and had no hand in the plan. Ask an administrator to give it one."
+            )

@@ -38,7 +38,9 @@ def state(
     """Sets a team's needs. An omitted value stays as it is, and an empty one is cleared."""
     _lock(actor, team)
     if service_class not in (None, "", *ServiceClass.values):
-        raise Invalid(f"The service class is one of {', '.join(ServiceClass.values)}.")
+        raise Invalid(
+            f"The service class is one of {', '.join(ServiceClass.values)}.", field="service_class"
+        )
     if cuda is not None:
         team.cuda = cuda.strip()
         save_checked(team)
@@ -58,9 +60,9 @@ def avoid(
     _lock(actor, team)
     last_day, today = last_day or first_day, time_zones.site_date()
     if last_day < first_day:
-        raise Invalid("The last day is before the first.")
+        raise Invalid("The last day is before the first.", field="last_day")
     if not today <= last_day <= today + MAX_AHEAD or first_day < today - MAX_AHEAD:
-        raise Invalid("The dates must end between today and two years from now.")
+        raise Invalid("The dates must end between today and two years from now.", field="last_day")
     if team.avoided_dates.coming().count() >= MAX_DATES:
         raise Conflict(f"A team may have {MAX_DATES} sets of dates to avoid. Remove one first.")
     reason = " ".join(required(reason, "a reason, which approvers will read").split())

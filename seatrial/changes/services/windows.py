@@ -1,6 +1,6 @@
 """Services for windows and freezes, and whether a change may start work now."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 
@@ -8,12 +8,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from seatrial.changes import recurrence
-from seatrial.changes.formats.plan import Frozen, Period, WindowChoice
+from seatrial.changes.formats.plan import LAST_YEAR, Frozen, Period, WindowChoice
 from seatrial.changes.models import Revision, Window
 from seatrial.changes.recurrence import Span
 from seatrial.core import audit
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict, Invalid
+from seatrial.core.errors import Conflict, Invalid, Problem
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.text import printable, required
@@ -35,17 +35,19 @@ def create(
     if not (kind == Window.Kind.FREEZE and actor.can(Permission.ADMINISTER, cluster.pk)):
         actor.require(Permission.OPERATE, cluster.pk)
     window = _from_period(cluster, period)
-    window.name = required(name, f"the {kind} a name")
+    window.name = required(name, f"the {kind} a name", field="name")
     window.kind, window.repeat, window.until = kind, repeat, until
     if Window.objects.filter(cluster=cluster, name=window.name).exists():
-        raise Invalid(f"{cluster} already has a window or freeze named “{window.name}”.")
+        raise Invalid(
+            f"{cluster} already has a window or freeze named “{window.name}”.", field="name"
+        )
     if until and not repeat:
-        raise Invalid("Only something that repeats has a last day.")
+        raise Invalid("Only something that repeats has a last day.", field="until")
     save_checked(window)
     if repeat and period.ends_at - period.starts_at > recurrence.REPEATS[repeat]:
-        raise Invalid(f"It is too long to repeat {repeat}.")
+        raise Invalid(f"It is too long to repeat {repeat}.", field="repeat")
     if window.upcoming is None:
-        raise Invalid(f"The {kind} has already ended.")
+        raise Invalid(f"The {kind} has already ended.", field="end")
     summary = f"Added the {kind} {window}: {window.period}"
     audit.record(actor, f"{kind}.create", window, summary, cluster_id=cluster.pk)
     return window
@@ -68,27 +70,51 @@ def delete(actor: Actor, window: Window, reason: str = "") -> None:
     window.delete()
 
 
-def resolve(cluster: Cluster, choice: WindowChoice) -> tuple[Window, list[Span]]:
+def resolve(
+    cluster: Cluster, choice: WindowChoice, frozen: Frozen | None = None
+) -> tuple[Window, list[Span]]:
     """The shared window, or an unsaved one for a plan's own period; and all its times."""
     if choice.name:
-        window = _named(cluster, choice.name)
+        window = _named(cluster, choice.name, "window.name")
     else:
         try:
             window = _from_period(cluster, choice.period())
         except Invalid as error:
-            raise Invalid(*(f"window: {problem}" for problem in error.problems)) from None
+            raise Invalid(*map(_of_window, error.problems)) from None
     spans = []
-    for each in [window, *(_named(cluster, name) for name in choice.then)]:
-        coming = (
-            span
-            for span in each.spans(after=timezone.now())
-            if not choice.not_before or each.day_of(span.start) >= choice.not_before
-        )
-        if not (taken := list(islice(coming, choice.occurrences))):
-            which = f"The window “{each.name}”" if each.name else "The window"
-            raise Invalid(f"{which} has already ended.")
+    for each in [window, *(_named(cluster, name, "window.then") for name in choice.then)]:
+        which = f"The window “{each.name}”" if each.name else "The window"
+        if each.upcoming is None:
+            key = "then" if each is not window else "name" if each.name else "end"
+            raise Invalid(f"{which} has already ended.", field=f"window.{key}")
+        if not (
+            taken := list(islice(_coming(each, choice.not_before, frozen), choice.occurrences))
+        ):
+            problem = f"{which} has no time left from {choice.not_before} on."
+            raise Invalid(problem, field="window.not_before")
         spans += taken
     return window, recurrence.joined(spans)
+
+
+def _coming(window: Window, not_before: date | None, frozen: Frozen | None) -> Iterator[Span]:
+    """The occurrences still to come. One that is open as `not_before` begins is cut to that day."""
+    now = timezone.now()
+    if not_before and not_before.year > LAST_YEAR:
+        return
+    earliest = window.start_of(not_before) if not_before else None
+    for span in window.spans(after=max(now, earliest or now)):
+        if earliest is None or earliest <= span.start:
+            yield span
+            continue
+        rest = Span(earliest.astimezone(UTC), span.end)
+        # What is too short for a node, or frozen, must not take the place of the next occurrence.
+        if not (window.repeat and frozen) or usable(window.cluster_id, [rest], frozen):
+            yield rest
+
+
+def _of_window(problem: str) -> Problem:
+    key, words = getattr(problem, "field", ""), getattr(problem, "words", problem)
+    return Problem(f"window: {problem}", f"window.{key}".rstrip("."), words)
 
 
 def freezes(cluster_id: int, spans: Sequence[Span]) -> list[tuple[Window, Span]]:
@@ -148,10 +174,10 @@ def in_minutes(duration: timedelta) -> str:
     return f"{-(-duration // timedelta(minutes=1)):,} min"
 
 
-def _named(cluster: Cluster, name: str) -> Window:
+def _named(cluster: Cluster, name: str, field: str) -> Window:
     shared = Window.objects.filter(cluster=cluster, kind=Window.Kind.WINDOW)
     if (window := shared.filter(name=name).first()) is None:
-        raise Invalid(f"{cluster} has no window named “{name}”.")
+        raise Invalid(f"{cluster} has no window named “{name}”.", field=field)
     return window
 
 

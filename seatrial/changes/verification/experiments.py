@@ -51,9 +51,9 @@ class Experiment:
 
 def compare(actor: Actor, first: Run, second: Run) -> Experiment:
     if first == second:
-        raise Invalid("Choose two different runs.")
+        raise Invalid("Choose two different runs.", field="second")
     if first.simulated != second.simulated:
-        raise Invalid("A simulated run is no evidence about a real one.")
+        raise Invalid("A simulated run is no evidence about a real one.", field="second")
     old, new = _results(actor, first), _results(actor, second)
     # The same node where there is one. Otherwise in order, and the nodes are one more difference.
     couples = [(old[name], new[name]) for name in new if name in old]
@@ -63,7 +63,7 @@ def compare(actor: Actor, first: Run, second: Run) -> Experiment:
     )
     nodes = [_as_node(*couple, hidden) for couple in couples]
     if not any(series.before for node in nodes for series in node.series):
-        raise Invalid(f"{first} and {second} have no result in common.")
+        raise Invalid(f"{first} and {second} have no result in common.", field="second")
     wave = judge.judge_wave(nodes, history.beside([each for both in couples for each in both]))
     pairs = []
     for node, (_, later) in zip(nodes, couples, strict=True):

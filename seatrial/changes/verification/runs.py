@@ -55,7 +55,7 @@ def start(actor: Actor, cluster: Cluster, host_list: str, suite_name: str = "") 
     awaited = {node.pk: acceptance.suite_for(node) for node in subjects}
     suite = library.suites().get(suite_name or next(filter(None, awaited.values()), default))
     if problems := why_unfit(subjects):
-        raise Invalid(*problems)
+        raise Invalid(*problems, field="hosts")
     run = create(cluster.pk, suite, library.references(), subjects, requested_by=actor.name)
     accepting = [pk for pk, name in awaited.items() if name == suite.name]
     run.participants.filter(asset__in=accepting).update(accepting=True)

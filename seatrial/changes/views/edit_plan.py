@@ -6,13 +6,14 @@ from django.shortcuts import redirect, render
 
 from seatrial.changes import preflight
 from seatrial.changes.formats.plan import Plan
-from seatrial.changes.forms.plan import PlanForm
+from seatrial.changes.forms import plan_targets
+from seatrial.changes.forms.plan import PlanForm, cluster_of
 from seatrial.changes.models import Change
 from seatrial.changes.services import planning
 from seatrial.changes.views import review
 from seatrial.changes.views.detail import visible_change
 from seatrial.core.permissions import Permission
-from seatrial.core.views.base import Request, errors_on, form_page, posted
+from seatrial.core.views.base import Request, errors_on, form_page, page, posted
 
 
 @form_page
@@ -28,14 +29,23 @@ def write(request: Request, pk: int | None = None) -> HttpResponse:
             plan, intent = form.plan(), request.POST.get("intent")
             if intent != "save":
                 cluster = change.cluster if change else form.take_cluster()
-                found = review.of_preflight(actor, plan, preflight.check(cluster, plan), change)
-                form.mark_parameters(found.blockers)
+                authors = [*actor.people, *(change.contributors.all() if change else [])]
+                checked = preflight.check(cluster, plan, authors)
+                found = review.of_preflight(actor, plan, checked, change)
+                form.mark(checked.blockers)
             # A plan that is blocked is shown as if checked, so that each blocker has its button.
             if found is None or (intent == "submit" and not found.blockers):
                 with form.saving():
                     saved = _save(request, change, plan, submit=intent == "submit")
                 return redirect("change", saved.pk)
     return render(request, "changes/write.html", {"form": form, "change": change, "review": found})
+
+
+@page
+def matches(request: Request) -> HttpResponse:
+    """The nodes that the form's targets pick, as they stand."""
+    found = plan_targets.matches(cluster_of(request.actor, request.GET), request.GET)
+    return render(request, "changes/parts/matches.html", {"matches": found})
 
 
 def _save(request: Request, change: Change | None, plan: Plan, *, submit: bool) -> Change:

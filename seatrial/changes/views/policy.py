@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from seatrial.changes.formats.procedure import RISKS
 from seatrial.changes.forms.policy import TERMS, PolicyForm
 from seatrial.changes.services import policy
+from seatrial.core.errors import about
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.views.base import Request, action, errors_on, page, show_form
@@ -26,7 +27,8 @@ def configure(request: Request, pk: int) -> HttpResponse:
         with errors_on(form), form.saving():
             for risk in RISKS:
                 terms = {name: form.cleaned_data[f"{risk}-{name}"] for name in TERMS}
-                policy.configure(request.actor, cluster, risk, **terms)
+                with about(f"{risk}-approvers"):
+                    policy.configure(request.actor, cluster, risk, **terms)
             messages.success(request, f"Saved the policy of {cluster}.")
             return redirect("policy")
     return show_form(request, form, f"Approval policy of {cluster}", "Save")

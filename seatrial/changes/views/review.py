@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from seatrial.changes import preflight
 from seatrial.changes.formats.plan import Frozen, Plan
+from seatrial.changes.forms.plan import in_form_words
 from seatrial.changes.models import Change, Rehearsal, Target, Wave, Window
 from seatrial.changes.preflight import Preflight
 from seatrial.changes.preflight.forecast import Forecast
@@ -68,8 +69,8 @@ def of_preflight(actor: Actor, plan: Plan, found: Preflight, change: Change | No
             for number, wave in enumerate(found.layout)
         },
         impacts=change_overview.impact(actor, found.nodes, frozen, found.spans) if frozen else [],
-        blockers=found.blockers,
-        warnings=found.warnings,
+        blockers=list(map(in_form_words, found.blockers)),
+        warnings=list(map(in_form_words, found.warnings)),
         outlook=found.outlook,
         detects=found.detects,
         rehearsal=rehearsal,

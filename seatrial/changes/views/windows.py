@@ -1,4 +1,3 @@
-from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -38,7 +37,7 @@ def window_list(request: Request) -> HttpResponse:
 
 @form_page
 def add_window(request: Request) -> HttpResponse:
-    actor, initial = request.actor, {"timezone": settings.TIME_ZONE}
+    actor, initial = request.actor, {"timezone": timezone.get_current_timezone_name()}
     form = WindowForm(actor, posted(request), initial=initial, need=allocations.need(actor))
     if form.is_valid():
         with errors_on(form):

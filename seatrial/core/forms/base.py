@@ -53,12 +53,7 @@ def zone_field(empty: str | None = None, **options: Any) -> forms.CharField:
     """A menu of time zones. `empty` is what to call the choice of none."""
     none = [("", empty)] if empty else []
     widget = OpenSelect(choices=lambda: none + time_zones.choices())
-    return forms.CharField(label="Time zone", widget=widget, required=not empty, **options)
-
-
-def wall_clock_field(**options: Any) -> forms.CharField:
-    """Stays text, since the time zone to read it in is another field."""
-    return forms.CharField(widget=forms.TextInput({"type": "datetime-local"}), **options)
+    return forms.CharField(label="Time zone", widget=widget, **{"required": not empty} | options)
 
 
 def prose_field(rows: int = 2, **options: Any) -> forms.CharField:

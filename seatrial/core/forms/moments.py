@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, datetime
-from typing import Any, NamedTuple
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from django import forms
@@ -15,16 +15,21 @@ from seatrial.core import time_zones
 from seatrial.core.errors import Invalid
 
 
-class Typed(NamedTuple):
-    """What a browser sends for one time."""
+class Typed(str):
+    """A time as a browser sends it, and what came beside it."""
 
-    text: str
     zone: ZoneInfo
-    fold: str = ""  # "0" or "1": which is meant, of a time that happens twice
+    fold: str  # "0" or "1": which is meant, of a time that happens twice
+
+    def __new__(cls, text: str, zone: str = "", fold: str = "") -> Self:
+        typed = super().__new__(cls, text)
+        typed.zone = time_zones.first_known(zone, timezone.get_current_timezone_name())
+        typed.fold = fold
+        return typed
 
     def moment(self) -> datetime:
         """Raises ValueError. A link may give an offset, which then decides."""
-        moment = datetime.fromisoformat(self.text)
+        moment = datetime.fromisoformat(self)
         if moment.year in (MINYEAR, MAXYEAR):
             raise OverflowError  # an offset could take it out of `datetime`'s range
         if moment.tzinfo:
@@ -33,7 +38,7 @@ class Typed(NamedTuple):
 
     @property
     def says_which(self) -> bool:
-        return self.fold in ("0", "1") or bool(datetime.fromisoformat(self.text).tzinfo)
+        return self.fold in ("0", "1") or bool(datetime.fromisoformat(self).tzinfo)
 
 
 class MomentInput(forms.TextInput):
@@ -48,12 +53,12 @@ class MomentInput(forms.TextInput):
     def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Typed | None:
         if not (text := str(data.get(name) or "").strip()):
             return None
-        zone = _zone(data.get(self.zone_field or f"{name}_zone", ""))
+        zone = data.get(self.zone_field or f"{name}_zone", "")
         return Typed(text, zone, data.get(f"{name}_fold", ""))
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        typed = value if isinstance(value, Typed) else Typed(str(value or ""), _zone(""))
-        text, folds = typed.text, []
+        typed = value if isinstance(value, Typed) else Typed(str(value or ""))
+        text, folds = str(typed), []
         with suppress(ValueError, OverflowError):
             moment = typed.moment()
             text = moment.replace(tzinfo=None).isoformat(timespec="minutes")
@@ -73,10 +78,9 @@ class MomentInput(forms.TextInput):
 
 
 class MomentField(forms.Field):
-    """In the person's zone, or else in the one that the form's `zone_field` names."""
+    """In the person's zone."""
 
-    def __init__(self, *, zone_field: str = "", **options: Any) -> None:
-        super().__init__(widget=MomentInput(zone_field), **options)
+    widget = MomentInput
 
     def to_python(self, typed: Typed | None) -> datetime | None:
         if typed is None:
@@ -96,8 +100,28 @@ class MomentField(forms.Field):
                 f"{moment:%H:%M} happens twice on that day in {typed.zone}. Choose which you mean.",
                 code="repeated",
             )
+        return self.result(moment)
+
+    def result(self, moment: datetime) -> datetime:
         # With a fixed offset, since Python compares and subtracts a zone's times by their clocks.
         return datetime.fromisoformat(moment.isoformat())
+
+
+class WallClockField(MomentField):
+    """In the zone that another field names, which is stored beside it."""
+
+    def __init__(self, zone_field: str, **options: Any) -> None:
+        super().__init__(widget=MomentInput(zone_field), **options)
+
+    def result(self, moment: datetime) -> datetime:
+        return wall_clock(moment)
+
+
+def wall_clock(moment: datetime) -> datetime:
+    """Without its zone. Only a time that happens twice keeps an offset, to say which it is."""
+    if moment.tzinfo and time_zones.is_repeated(moment):
+        return datetime.fromisoformat(moment.isoformat())
+    return moment.replace(tzinfo=None)
 
 
 def read_moment(data: Mapping[str, Any], name: str) -> datetime | None:
@@ -108,7 +132,3 @@ def read_moment(data: Mapping[str, Any], name: str) -> datetime | None:
     except forms.ValidationError as error:
         control = f"{name}_fold" if error.code == "repeated" else name
         raise Invalid(*error.messages, field=control) from None
-
-
-def _zone(name: str) -> ZoneInfo:
-    return time_zones.first_known(name, timezone.get_current_timezone_name())

@@ -30,7 +30,7 @@ def choose(actor: Actor, name: str | None, permission: Permission = Permission.O
         return choices.popitem()[1]
     if name not in choices:
         problem = f"There is no cluster “{name}”." if name else "Name the cluster."
-        raise Invalid(f"{problem} Choose from {some(list(choices))}.")
+        raise Invalid(f"{problem} Choose from {some(list(choices))}.", field="cluster")
     return choices[name]
 
 

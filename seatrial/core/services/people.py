@@ -83,7 +83,7 @@ def create_user(actor: Actor, *, username: str, password: str | None, email: str
     """With no password the account can use tokens, but cannot sign in."""
     actor.require(Permission.ADMINISTER, None)
     if User.objects.filter(username__iexact=username).exists():
-        raise Invalid(f"There is already a person named {username}.")
+        raise Invalid(f"There is already a person named {username}.", field="username")
     user = User(username=username, email=email)
     _set_password(user, password)
     save_checked(user)
@@ -105,7 +105,7 @@ def create_with_roles(
     """`cluster` and `team` are names, or empty. A team that is new is made."""
     user = create_user(actor, username=username, password=password, email=email)
     if (Role.TEAM_OWNER in roles) != bool(team):
-        raise Invalid("A team owner needs a team, and no other role takes one.")
+        raise Invalid("A team owner needs a team, and no other role takes one.", field="team")
     scope = clusters.choose(actor, cluster, Permission.ADMINISTER) if cluster else None
     owned = Team.objects.filter(name__iexact=team).first()
     if team and owned is None:
@@ -147,7 +147,7 @@ def set_password(actor: Actor, user: User, password: str, *, current: str = "") 
     if actor.user != user:
         actor.require(Permission.ADMINISTER, None)
     elif not user.check_password(current):
-        raise Invalid("The current password is wrong.")
+        raise Invalid("The current password is wrong.", field="current")
     _set_password(user, password)
     user.save(update_fields=["password"])
     audit.record(actor, "user.password", user, f"Set the password of {user}")
@@ -159,7 +159,7 @@ def choose_time_zone(actor: Actor, name: str) -> None:
     user = actor.user
     assert user is not None
     if name and not time_zones.named(name):
-        raise Invalid(f"“{name}” is not a time zone like Europe/Oslo.")
+        raise Invalid(f"“{name}” is not a time zone like Europe/Oslo.", field="time_zone")
     user.time_zone = name
     user.save(update_fields=["time_zone"])
     summary = f"Set the time zone of {user} to {name or 'that of their browser'}"
@@ -180,9 +180,11 @@ def end_sessions(user: User) -> None:
 
 def check_role(role: str, team: Team | None) -> None:
     if role not in Role.values:
-        raise Invalid(f"There is no role “{role}”. Choose from {', '.join(Role.values)}.")
+        raise Invalid(
+            f"There is no role “{role}”. Choose from {', '.join(Role.values)}.", field="role"
+        )
     if (role == Role.TEAM_OWNER) != (team is not None):
-        raise Invalid("A team owner needs a team, and no other role takes one.")
+        raise Invalid("A team owner needs a team, and no other role takes one.", field="team")
 
 
 @transaction.atomic
@@ -230,7 +232,7 @@ def save_team(
     team.cuda = team.cuda if cuda is None else cuda.strip()
     # Plans and commands name a team in any case.
     if twin := Team.objects.filter(name__iexact=team.name).exclude(pk=team.pk).first():
-        raise Invalid(f"There is already a team named {twin}.")
+        raise Invalid(f"There is already a team named {twin}.", field="name")
     save_checked(team)
     audit.record(actor, action, team, f"{verb} the team {team}")
     return team
@@ -262,5 +264,5 @@ def _set_password(user: User, password: str | None) -> None:
         try:
             validate_password(password, user)
         except ValidationError as error:
-            raise Invalid(*error.messages) from None
+            raise Invalid(*error.messages, field="password") from None
     user.set_password(password)

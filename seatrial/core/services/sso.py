@@ -97,7 +97,9 @@ def map_group(
     actor.require(Permission.ADMINISTER, None)
     people.check_role(role, team)
     _lock_group_roles()
-    rule = GroupRole(group=required(group, "a group"), role=role, cluster=cluster, team=team)
+    rule = GroupRole(
+        group=required(group, "a group", field="group"), role=role, cluster=cluster, team=team
+    )
     save_checked(rule)
     summary = f"Gave the group {rule.group} the role: {rule.grant()}"
     audit.record(actor, "sso.map", rule, summary)

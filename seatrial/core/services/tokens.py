@@ -40,11 +40,13 @@ def issue(actor: Actor, user: User, *, name: str, days: int | None = None) -> tu
     # Locked, or a token issued during a deactivation would escape it.
     user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
     if not user.is_active:
-        raise Invalid(f"{user} is deactivated.")
+        raise Invalid(f"{user} is deactivated.", field="user")
     if user.tokens_have_lapsed:
-        raise Invalid(f"The tokens of {user} have lapsed, until they next use single sign-on.")
+        raise Invalid(
+            f"The tokens of {user} have lapsed, until they next use single sign-on.", field="user"
+        )
     if days is not None and not 1 <= days <= MAX_DAYS:
-        raise Invalid(f"A token lasts from 1 to {MAX_DAYS} days, or has no end.")
+        raise Invalid(f"A token lasts from 1 to {MAX_DAYS} days, or has no end.", field="days")
     secret, prefix, digest = _KEYS.generate()
     token = Token(
         user=user,

@@ -50,7 +50,7 @@ def enrol(actor: Actor, secret: str, code: str) -> list[str]:
     device = _device(user, secret)
     device.save()
     if not device.verify_token("".join(code.split())):
-        raise Invalid("That code is wrong. Check that the device's clock is right.")
+        raise Invalid("That code is wrong. Check that the device's clock is right.", field="code")
     audit.record(actor, "totp.enrol", user, f"Set up an authenticator for {user}")
     people.end_sessions(user)
     return recovery_codes.replace(user)
@@ -65,7 +65,10 @@ def verify(actor: Actor, code: str) -> None:
         allowed, why = device.verify_is_allowed()
         if not allowed:
             seconds = math.ceil((why["locked_until"] - timezone.now()).total_seconds())
-            raise Invalid(f"Wait {seconds:,} s: each wrong code doubles the time until the next.")
+            raise Invalid(
+                f"Wait {seconds:,} s: each wrong code doubles the time until the next.",
+                field="code",
+            )
         if is_number(code, max_digits=6):
             if device.verify_token(code):
                 return
@@ -75,7 +78,7 @@ def verify(actor: Actor, code: str) -> None:
             return
         else:
             device.throttle_increment()
-    raise Invalid("That code is wrong, or has been used.")
+    raise Invalid("That code is wrong, or has been used.", field="code")
 
 
 def renew_recovery_codes(actor: Actor, code: str) -> list[str]:

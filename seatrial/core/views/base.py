@@ -18,6 +18,7 @@ from django.views.decorators.http import require_http_methods
 from seatrial.core import streams
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid, Refused
+from seatrial.core.forms import refusals
 from seatrial.core.models import User
 from seatrial.core.views import double_submit
 
@@ -90,8 +91,7 @@ def errors_on(form: BaseForm) -> Iterator[None]:
     try:
         yield
     except (Invalid, Conflict) as refusal:
-        for problem in refusal.problems:
-            form.add_error(None, problem)
+        refusals.show(form, refusal.problems)
 
 
 @contextmanager
@@ -101,7 +101,9 @@ def reporting(request: Request, success: str = "") -> Iterator[None]:
         yield
     except (Invalid, Conflict) as refusal:
         request.refused = True
-        messages.error(request, str(refusal))
+        # refusals.js moves it to the field that the tag names.
+        field = getattr(refusal.problems[0], "field", "")
+        messages.error(request, " ".join(map(refusals.labelled, refusal.problems)), field)
     else:
         if success:
             messages.success(request, success)
@@ -123,7 +125,9 @@ def posted(request: HttpRequest) -> QueryDict | None:
 def reason(request: HttpRequest, name: str = "reason") -> str:
     text = request.POST.get(name, "").strip()
     if len(text) > MAX_REASON:
-        raise Invalid(f"The {name} has {len(text):,} characters, and may have {MAX_REASON:,}.")
+        raise Invalid(
+            f"The {name} has {len(text):,} characters, and may have {MAX_REASON:,}.", field=name
+        )
     return text
 
 

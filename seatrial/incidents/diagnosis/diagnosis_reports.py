@@ -95,9 +95,9 @@ def of_nodes(
 ) -> DiagnosisReport:
     """Diagnoses nodes. The caller checks that the viewer may see them."""
     if len({node.cluster_id for node in nodes}) > 1:
-        raise Invalid("These nodes are in several clusters. Choose those of one.")
+        raise Invalid("These nodes are in several clusters. Choose those of one.", field="nodes")
     if len({node.simulated for node in nodes}) > 1:
-        raise Invalid("Simulated and real nodes cannot be diagnosed together.")
+        raise Invalid("Simulated and real nodes cannot be diagnosed together.", field="nodes")
     now = timezone.now()
     start, end = _period(len(nodes), start, min(end or now, now))
     jobs, caveats = _ran_on(nodes, start, end), []
@@ -163,15 +163,19 @@ def _period(
     if end.year < 2000 or (start and start.year < 2000):
         raise Invalid("That year is out of range.")
     if start and start >= end:
-        raise Invalid("The period must start before it ends, and before the last sample.")
+        raise Invalid(
+            "The period must start before it ends, and before the last sample.", field="start"
+        )
     if earliest and end < earliest:
-        raise Invalid("The job had not started by then.")
+        raise Invalid("The job had not started by then.", field="end")
     start = start or _usual_start(end, allowed)
     start = max(start, earliest or start)
     hourly = telemetry_samples.is_hourly(start)
     if (end - start) // timedelta(minutes=60 if hourly else 1) > allowed:
         most = count(allowed, "hour" if hourly else "minute")
-        raise Invalid(f"For {count(nodes, 'node')}, choose at most {most}, or fewer nodes.")
+        raise Invalid(
+            f"For {count(nodes, 'node')}, choose at most {most}, or fewer nodes.", field="start"
+        )
     return start, end
 
 

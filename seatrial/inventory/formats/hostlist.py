@@ -35,7 +35,10 @@ class _TooMany(Invalid):
 
 def check_name(name: str) -> str:
     if not _NAME.fullmatch(name):
-        raise Invalid(f"{name[:80]!r} is not a host name: use letters, digits, “.”, “_” and “-”.")
+        raise Invalid(
+            f"{name[:80]!r} is not a host name: use letters, digits, “.”, “_” and “-”.",
+            field="hosts",
+        )
     return name
 
 
@@ -44,16 +47,18 @@ def expand(text: str) -> list[str]:
     tight = _BRACKETS.sub(lambda found: re.sub(r"\s", "", found[0]), text)
     pattern = re.sub(r"[\s,;]+", ",", tight).strip(",")
     if not pattern:
-        raise Invalid("Give at least one host.")
+        raise Invalid("Give at least one host.", field="hosts")
     names: set[str] = set()
     try:
         for operator, pieces in _terms(pattern):
             _OPERATORS[operator](names, _names(pieces))
     except (RangeSetException, ValueError) as error:
         cause = str(error)[:80]
-        raise Invalid(f"{text[:80]!r} is not a host list like gpu[001-128]: {cause}.") from None
+        raise Invalid(
+            f"{text[:80]!r} is not a host list like gpu[001-128]: {cause}.", field="hosts"
+        ) from None
     if not names:
-        raise Invalid("The host list names no host.")
+        raise Invalid("The host list names no host.", field="hosts")
     return sorted(names, key=_order)
 
 

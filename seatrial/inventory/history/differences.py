@@ -37,7 +37,7 @@ def between(
 ) -> list[Difference]:
     """Latest first."""
     if until and until <= since:
-        raise Invalid("The period must end after it starts.")
+        raise Invalid("The period must end after it starts.", field="until")
     visible = nodes.filter(pk__in=Asset.objects.visible_to(actor).values("pk"))
     events = Event.objects.visible_to(actor).filter(
         asset__in=visible.values("pk"), kind__in=Event.DIFFERENCES, at__gte=since

@@ -14,7 +14,7 @@ from django.db.models import Q
 
 from seatrial.core import time_zones
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Invalid, about
 from seatrial.inventory.formats import settings
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.models import Asset, Device, Event, Link, Placement, Version
@@ -63,8 +63,21 @@ def compare(
     right_at: datetime | None = None,
 ) -> Comparison:
     """Nodes are given as `name` or `cluster/name`. An empty value was not known, or not there."""
-    sides = Side(_node(actor, left), left_at), Side(_node(actor, right or left), right_at)
+    sides = _side(actor, "left", left, left_at), _side(actor, "right", right or left, right_at)
     return Comparison(sides, _lines(*sides))
+
+
+def _side(actor: Actor, field: str, name: str, at: datetime | None) -> Side:
+    with about(field):
+        node = _node(actor, name)
+    with about(f"{field}_at"):
+        _require_known(node, at)
+    return Side(node, at)
+
+
+def _require_known(node: Asset, at: datetime | None) -> None:
+    if at and (first := node.events.filter(kind=Event.Kind.DISCOVERED).last()) and at < first.at:
+        raise Invalid(f"{node} was first seen on {time_zones.in_words(first.at)}.")
 
 
 def _node(actor: Actor, text: str) -> Asset:
@@ -90,8 +103,7 @@ def _lines(left: Side, right: Side) -> list[Line]:
 
 
 def state(node: Asset, at: datetime | None = None) -> dict[Key, str]:
-    if at and (first := node.events.filter(kind=Event.Kind.DISCOVERED).last()) and at < first.at:
-        raise Invalid(f"{node} was first seen on {time_zones.in_words(first.at)}.")
+    _require_known(node, at)
     placements = _placements(node, at)
     at = at or _AFTER_EVERYTHING
     values: dict[Key, list[str]] = defaultdict(list)

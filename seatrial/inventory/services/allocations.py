@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict, Invalid
+from seatrial.core.errors import Conflict, Invalid, about
 from seatrial.core.models import Cluster, Team
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
@@ -66,11 +66,15 @@ def grant(
     clusters.lock(cluster.pk)
     starts_at = starts_at or timezone.now()
     if ends_at and ends_at <= starts_at:
-        raise Invalid("The allocation must end after it starts.")
+        raise Invalid("The allocation must end after it starts.", field="ends_at")
     if [bool(hosts), bool(device_uid), bool(pool)].count(True) != 1:
-        raise Invalid("Give either nodes, or a GPU or MIG instance, or a pool with a quota.")
+        raise Invalid(
+            "Give either nodes, or a GPU or MIG instance, or a pool with a quota.", field="hosts"
+        )
     if gpu_quota is not None and not pool:
-        raise Invalid("A quota goes with a pool. Nodes and GPUs are allocated whole.")
+        raise Invalid(
+            "A quota goes with a pool. Nodes and GPUs are allocated whole.", field="gpu_quota"
+        )
     if hosts:
         granted = [Allocation(asset=node, shared=shared) for node in nodes.named(cluster, hosts)]
     elif device_uid:
@@ -78,7 +82,8 @@ def grant(
         granted = [Allocation(asset=device.asset, device=device, shared=shared)]
     else:
         granted = [_quota(cluster, pool, gpu_quota)]
-    _require_free(granted, team, starts_at, ends_at)
+    with about("hosts" if hosts else "device_uid"):
+        _require_free(granted, team, starts_at, ends_at)
     for allocation in granted:
         allocation.cluster, allocation.team = cluster, team
         allocation.starts_at, allocation.ends_at = starts_at, ends_at
@@ -106,7 +111,7 @@ def move_end(actor: Actor, allocation: Allocation, ends_at: datetime | None) -> 
     authorise(actor, allocation.cluster_id)
     clusters.lock(allocation.cluster_id)
     if ends_at and ends_at <= allocation.starts_at:
-        raise Invalid("The allocation must end after it starts.")
+        raise Invalid("The allocation must end after it starts.", field="ends_at")
     _require_free([allocation], allocation.team, allocation.starts_at, ends_at)
     allocation.ends_at = ends_at
     allocation.save(update_fields=["ends_at"])
@@ -157,13 +162,15 @@ def _describe_conflict(other: Allocation) -> str:
 def _device(cluster: Cluster, uid: str) -> Device:
     devices = Device.objects.fitted().filter(asset__cluster=cluster).exclude(kind=Device.Kind.NIC)
     if (device := devices.filter(uid=uid.strip()).first()) is None:
-        raise Invalid(f"{cluster} has no GPU or MIG instance “{uid}”. {MIG_NAMING}")
+        raise Invalid(
+            f"{cluster} has no GPU or MIG instance “{uid}”. {MIG_NAMING}", field="device_uid"
+        )
     return device
 
 
 def _quota(cluster: Cluster, name: str, gpus: int | None) -> Allocation:
     if (pool := Pool.objects.filter(cluster=cluster, name=name).first()) is None:
-        raise Invalid(f"{cluster} has no pool “{name}”.")
+        raise Invalid(f"{cluster} has no pool “{name}”.", field="pool")
     if gpus is None or not 1 <= gpus <= 1_000_000:
-        raise Invalid("Give the quota as a number of GPUs, 1 or more.")
+        raise Invalid("Give the quota as a number of GPUs, 1 or more.", field="gpu_quota")
     return Allocation(pool=pool, gpu_quota=gpus)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from seatrial.core import audit, leases, streams
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict, Invalid
+from seatrial.core.errors import Conflict, Invalid, about
 from seatrial.core.leases import Lease
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
@@ -54,11 +54,12 @@ def discover(
     """
     actor.require(Permission.OPERATE, cluster.pk)
     if transport == Transport.KUBERNETES:
-        kubernetes_source(cluster)
+        with about("transport"):
+            kubernetes_source(cluster)
     names = hostlist.expand(host_list)
     switches = Asset.objects.filter(cluster=cluster, name__in=names, kind=Asset.Kind.SWITCH)
     if switch := switches.first():
-        raise Invalid(f"{switch} is a switch, not a node. Leave it out.")
+        raise Invalid(f"{switch} is a switch, not a node. Leave it out.", field="hosts")
     known = Asset.objects.filter(cluster=cluster, name__in=names).exclude(transport=Transport.NONE)
     if transport in Transport.remote():
         known = known.exclude(transport__in=Transport.remote())
@@ -92,7 +93,8 @@ def discover_labelled(
 ) -> Discovery:
     """Read those nodes of the Kubernetes source that match. It asks Kubernetes, so it may wait."""
     actor.require(Permission.OPERATE, cluster.pk)
-    source, asked_at = kubernetes_source(cluster), timezone.now()
+    with about("selector"):
+        source, asked_at = kubernetes_source(cluster), timezone.now()
     given = KubernetesSettings.from_data(source.settings)
     # A node that the source leaves out would never be cordoned.
     labels = ",".join(filter(None, [given.selector, selector]))
@@ -106,7 +108,7 @@ def discover_labelled(
         clusters.lock(cluster.pk)
         found = name_matching.match_or_add_nodes(cluster, names, may_add=names, effect=Effect())
         if not found:
-            raise Invalid(f"Kubernetes has no node that matches {labels}.")
+            raise Invalid(f"Kubernetes has no node that matches {labels}.", field="selector")
         # Only the source's next poll knows the GPUs in use, so states that it has stored stay.
         stored = SchedulerState.objects.filter(asset__cluster=cluster, scheduler=source.kind)
         known = set(stored.values_list("name", flat=True))

@@ -74,7 +74,7 @@ def import_files(
     actor.require(Permission.OPERATE, cluster.pk)
     node = node.strip() and hostlist.check_name(node.strip())
     if (zone := _zone_named(time_zone)) is None and time_zone.strip():
-        raise Invalid(f"“{time_zone[:80]}” is not a time zone like Europe/Oslo.")
+        raise Invalid(f"“{time_zone[:80]}” is not a time zone like Europe/Oslo.", field="time_zone")
     job = _Import(actor, cluster, node, name_by, taken_at, zone, dry_run)
     options = {"node": node, "name_by": name_by, "taken_at": taken_at, "time_zone": time_zone}
     results: dict[int, FileResult] = {}

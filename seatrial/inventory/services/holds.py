@@ -56,7 +56,7 @@ def release(actor: Actor, hold: Hold, reason: str = "") -> None:
     _take(actor, hold)
     reason = printable(reason).strip()
     if not reason and (hold.kind != Hold.Kind.PERSON or hold.placed_by != actor.user):
-        raise Invalid("This hold is not yours: give a reason for releasing it.")
+        raise Invalid("This hold is not yours: give a reason for releasing it.", field="reason")
     _release(actor, hold, reason)
 
 
@@ -136,7 +136,9 @@ def _take(actor: Actor, hold: Hold) -> None:
 
 def _require_future(expected_end: datetime | None) -> None:
     if expected_end and expected_end <= timezone.now():
-        raise Invalid("The expected end has already passed. Give a later time, or none.")
+        raise Invalid(
+            "The expected end has already passed. Give a later time, or none.", field="expected_end"
+        )
 
 
 def _place(actor: Actor, hold: Hold) -> Hold:

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from seatrial.core import audit
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict, Invalid, Problem
+from seatrial.core.errors import Conflict, Invalid, Problem, about
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
@@ -31,6 +31,7 @@ from seatrial.inventory.models import (
 )
 
 AnyGroup = TypeVar("AnyGroup", Rack, Pool, NvLinkDomain)
+_MEMBERSHIPS = {Rack: "rack", Pool: "pool", NvLinkDomain: "nvlink_domain"}
 
 
 def named(cluster: Cluster, host_list: str) -> list[Asset]:
@@ -38,7 +39,9 @@ def named(cluster: Cluster, host_list: str) -> list[Asset]:
     names = hostlist.expand(host_list)
     found = list(Asset.objects.nodes().filter(cluster=cluster, name__in=names))
     if unknown := set(names) - {node.name for node in found}:
-        raise Invalid(f"Not in the inventory of {cluster}: {hostlist.fold(unknown)}.")
+        raise Invalid(
+            f"Not in the inventory of {cluster}: {hostlist.fold(unknown)}.", field="hosts"
+        )
     return found
 
 
@@ -60,7 +63,8 @@ def group_named(model: type[AnyGroup], cluster: Cluster, name: str) -> AnyGroup 
         return None
     group = model.objects.filter(cluster=cluster, name=name).first()
     if group is None:
-        save_checked(group := model(cluster=cluster, name=name))
+        with about(_MEMBERSHIPS[model]):
+            save_checked(group := model(cluster=cluster, name=name))
     return group
 
 
@@ -85,9 +89,10 @@ def organise(
         memberships["pool"] = group_named(Pool, cluster, pool)
     if nvlink_domain is not None:
         memberships["nvlink_domain"] = domain = group_named(NvLinkDomain, cluster, nvlink_domain)
-        nvlink_domains.require_whole(nodes, domain)
+        with about("nvlink_domain"):
+            nvlink_domains.require_whole(nodes, domain)
     if not memberships:
-        raise Invalid("Give a rack, a pool or an NVLink domain.")
+        raise Invalid("Give a rack, a pool or an NVLink domain.", field="rack")
     Asset.objects.filter(pk__in=[node.pk for node in nodes]).update(**memberships)
     words = ", ".join(f"{kind} {group or 'none'}" for kind, group in memberships.items())
     for node in nodes:
@@ -134,7 +139,8 @@ def configure_pool(
     if problems := [Problem.keyed(name, why) for name, why in whys.items() if why]:
         raise Invalid(*problems)
     for component, desired in wanted.items():
-        save_checked(Standard(pool=pool, component=component, desired=desired))
+        with about(component):
+            save_checked(Standard(pool=pool, component=component, desired=desired))
     summary = (
         f"Set the standard of {pool}, and its limit to {'none' if max_out is None else max_out}"
     )

@@ -105,9 +105,11 @@ def _save(
     source.settings = settings.to_data()
     source.interval_minutes = source.interval_minutes if interval is None else interval
     if source.name == Source.Kind.NODES != source.kind:
-        raise Invalid(f"The name {source} is kept for the source that reads known nodes.")
+        raise Invalid(
+            f"The name {source} is kept for the source that reads known nodes.", field="name"
+        )
     if source.cluster.sources.filter(name=source.name).exclude(pk=source.pk).exists():
-        raise Conflict(f"{source.cluster} already has a source called {source}.")
+        raise Conflict(f"{source.cluster} already has a source called {source}.", field="name")
     save_checked(source)
     row = Source.objects.filter(pk=source.pk)
     # Abandon any poll that is under way, since it has the old settings.

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from seatrial.core.actors import Actor, Via
 from seatrial.core.documents import Document
+from seatrial.core.errors import about
 from seatrial.core.leases import LEASE, Lease
 from seatrial.core.models import Cluster, Grant, Role
 from seatrial.core.permissions import Permission
@@ -99,6 +100,7 @@ class HostSettings(Settings):
 
     def check(self, actor: Actor, cluster: Cluster) -> None:
         if self.host:
-            hostlist.check_name(self.host)
+            with about("host"):
+                hostlist.check_name(self.host)
         else:  # the console's machine belongs to no one cluster
             actor.require(Permission.ADMINISTER, None)

@@ -67,13 +67,15 @@ class RedfishSettings(Settings):
         pattern = pattern.rstrip("/").removesuffix("/redfish/v1")
         urls = {name: _require_filled(pattern, name) for name in hostlist.expand(self.hosts)}
         if len(set(urls.values())) < len(urls):
-            raise Invalid("The address is the same for several nodes. Put {name} in it.")
+            raise Invalid(
+                "The address is the same for several nodes. Put {name} in it.", field="address"
+            )
         return urls
 
     def _credential(self, cluster: Cluster, urls: dict[str, str]) -> Credential:
         credential = credentials.named(self.credential, cluster.name)
         if not credential.username:
-            raise Invalid(f"The credential {self.credential} has no username.")
+            raise Invalid(f"The credential {self.credential} has no username.", field="credential")
         for url in urls.values():
             credential.require_destination(url)
         return credential
@@ -91,7 +93,10 @@ def require_pattern(pattern: str) -> None:
     """For IPMI, whose addresses are a host and perhaps a port."""
     filled = _filled(pattern, "node1")
     if filled == pattern or not re.fullmatch(r"\w[\w.-]*(:[0-9]{1,5})?", filled, re.ASCII):
-        raise Invalid("Give the BMCs' address like {name}-bmc.example.com or 10.20.0.{number}.")
+        raise Invalid(
+            "Give the BMCs' address like {name}-bmc.example.com or 10.20.0.{number}.",
+            field="address",
+        )
 
 
 def own_address(node: Asset, pattern: str) -> str:
@@ -114,6 +119,7 @@ def _require_filled(pattern: str, name: str) -> str:
     if {"{", "}"} & set(address := _filled(pattern, name)):
         raise Invalid(
             f"The address does not work for {name}. It may use {{name}} and, if the name "
-            "has one, {number}."
+            "has one, {number}.",
+            field="address",
         )
     return address

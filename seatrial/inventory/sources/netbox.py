@@ -54,7 +54,9 @@ class NetBoxSettings(Settings):
         if self.tenants:
             actor.require(Permission.ADMINISTER, None)  # teams belong to no one cluster
         if not self._filters["role"]:
-            raise Invalid("Name a device role, or switches and power strips would become nodes.")
+            raise Invalid(
+                "Name a device role, or switches and power strips would become nodes.", field="role"
+            )
         self._credential(cluster)
 
     def poll(self, poll: Poll) -> PollResult:

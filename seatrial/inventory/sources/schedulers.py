@@ -99,7 +99,9 @@ class KubernetesSettings(Settings):
     def _credential(self, cluster: Cluster) -> Credential:
         credential = credentials.named(self.credential, cluster.name)
         if not credential.kubeconfig:
-            raise Invalid(f"The credential {self.credential} names no kubeconfig.")
+            raise Invalid(
+                f"The credential {self.credential} names no kubeconfig.", field="credential"
+            )
         return credential
 
 

@@ -28,7 +28,7 @@ def discover(request: Request) -> HttpResponse:
             hosts, local = given.pop("hosts"), given.pop("local", False)
             selector = given.pop("selector")
             if sum(map(bool, (hosts, selector, local))) > 1:
-                raise Invalid("Give only one of hosts, labels and this machine.")
+                raise Invalid("Give only one of hosts, labels and this machine.", field="hosts")
             if local:
                 del given["transport"]
                 found = discovery.discover_local(actor, cluster, **given)

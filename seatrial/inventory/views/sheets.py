@@ -3,6 +3,7 @@
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from seatrial.core.errors import about
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.views.base import Request, errors_on, form_page, is_partial, page, posted
@@ -24,7 +25,8 @@ def sheets(request: Request) -> HttpResponse:
         if form.is_valid():
             with errors_on(form):
                 file, cluster = form.cleaned_data["file"], form.take_cluster()
-                book = sheet_reader.read(file.read(MAX_BYTES + 1))
+                with about("file"):
+                    book = sheet_reader.read(file.read(MAX_BYTES + 1))
                 results = spreadsheets.store(actor, cluster, book, name=file.name, dry_run=dry_run)
     context = {
         "form": form,

@@ -58,13 +58,13 @@ def period(
 ) -> tuple[datetime, datetime]:
     now = timezone.now()
     if any(each and not now - 10 * _LONGEST < each < now + _LONGEST for each in (start, end)):
-        raise Invalid("Give times from the last few years.")
+        raise Invalid("Give times from the last few years.", field="start")
     end = min(end or now, now)
     start = start or end - usual
     if start >= end:
-        raise Invalid("The period must start before it ends, and before now.")
+        raise Invalid("The period must start before it ends, and before now.", field="start")
     if end - start > _LONGEST:
-        raise Invalid(f"The period may be at most {_LONGEST.days} days.")
+        raise Invalid(f"The period may be at most {_LONGEST.days} days.", field="start")
     return start, end
 
 

@@ -26,9 +26,13 @@ def silence(
     actor.require(Permission.OPERATE, cluster.pk)
     reason, now = required(reason, "a reason"), timezone.now()
     if not now < until <= now + LONGEST_SILENCE:
-        raise Invalid(f"A silence must end in the future, within {LONGEST_SILENCE.days} days.")
+        raise Invalid(
+            f"A silence must end in the future, within {LONGEST_SILENCE.days} days.", field="until"
+        )
     if rule and rule not in AlertRule.values:
-        raise Invalid(f"There is no rule “{rule}”. Choose from {', '.join(AlertRule.values)}.")
+        raise Invalid(
+            f"There is no rule “{rule}”. Choose from {', '.join(AlertRule.values)}.", field="rule"
+        )
     chosen = nodes.named(cluster, hosts) if hosts.strip() else []
     made = Silence.objects.create(
         cluster=cluster,

@@ -106,6 +106,7 @@ POST /fabric/plan/clear/                    operator-anywhere
 GET  /changes/                              signed-in
 GET  /changes/new/                          operator-anywhere
 POST /changes/new/                          operator-anywhere
+GET  /changes/matches/                      operator-anywhere
 GET  /changes/{change}/                     readers+owner
 GET  /changes/{finished_change}/            readers+owner
 GET  /changes/{change}/edit/                operator

@@ -12,6 +12,7 @@ class Form:
     action: str
     fields: dict = field(default_factory=dict)
     filled_in: set = field(default_factory=set)  # the visible fields that come with a value
+    boxes: dict = field(default_factory=dict)  # the type of each field that is typed into
     textareas: list = field(default_factory=list)  # the attributes of each
 
     @property
@@ -41,7 +42,9 @@ class _Reader(HTMLParser):
             self.form.fields[given["name"]] = given.get("value") or ""
         elif tag == "input" and given.get("type") != "file":
             self._set(given["name"], given.get("value") or "")
+            self.form.boxes[given["name"]] = given.get("type", "text")
         elif tag in ("select", "textarea"):
+            self.form.boxes |= {given["name"]: "text"} if tag == "textarea" else {}
             self.open = tag, given
             self.form.textareas += [given] if tag == "textarea" else []
         elif tag == "option" and "selected" in given:

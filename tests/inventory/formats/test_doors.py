@@ -1,6 +1,7 @@
 """The pages, the API and the commands."""
 
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -49,7 +50,8 @@ def test_the_command_imports_folders_and_standard_input(world, command, tmp_path
 
 def test_the_page_previews_and_stores_only_when_confirmed(world, client):
     client.force_login(world.operator.user)
-    assert "Files: This field is required" in client.post("/import/", {"node": "a"}).text
+    refused = client.post("/import/", {"node": "a"}, headers={"HX-Request": "true"})
+    assert re.search(r'id="id_file_error".* hx-swap-oob=.*>This field is required', refused.text)
     given = {"name_by_file": "on"}
     preview = client.post("/import/", given | {"file": uploads(gpu1=XML, empty="")}).text
     assert all(words in preview for words in ("+ Driver: 580.95.05", "is empty", "Import 1 file"))

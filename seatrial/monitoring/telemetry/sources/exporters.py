@@ -38,7 +38,7 @@ class ExporterSettings(TelemetrySettings):
 
     def check(self, actor: Actor, cluster: Cluster) -> None:
         if "{name}" not in self.address:
-            raise Invalid("Put {name} in the address, where the node’s name goes.")
+            raise Invalid("Put {name} in the address, where the node’s name goes.", field="address")
         for name in _nodes(cluster).values_list("name", flat=True)[:1] or ["node"]:
             credentials.optional(self.credential, cluster.name).require_destination(self._url(name))
 

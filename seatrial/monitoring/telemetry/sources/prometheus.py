@@ -78,7 +78,10 @@ class PrometheusSettings(TelemetrySettings):
 
     def check(self, actor: Actor, cluster: Cluster) -> None:
         if self._matchers and not re.fullmatch(f"{_MATCHER}(,{_MATCHER})*", self._matchers):
-            raise Invalid('Write the selector as label matchers, such as cluster="a",job=~"gpu.*".')
+            raise Invalid(
+                'Write the selector as label matchers, such as cluster="a",job=~"gpu.*".',
+                field="selector",
+            )
         credentials.optional(self.credential, cluster.name).require_destination(self.url)
 
     def poll(self, poll: Poll) -> PollResult:
