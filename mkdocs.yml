@@ -51,6 +51,7 @@ nav:
       - kubernetes.md
       - sources.md
       - importing.md
+      - bulletins.md
       - correcting.md
   - Changes:
       - changes.md

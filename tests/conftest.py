@@ -64,13 +64,23 @@ def world(db, data_dir, time_machine):
     return World(data_dir, time_machine)
 
 
+def _outside_data(name):
+    folder = Path(os.environ.get("SEATRIAL_TEST_DATA", "")) / name
+    if "SEATRIAL_TEST_DATA" not in os.environ or not folder.is_dir():
+        pytest.skip(f"no data: SEATRIAL_TEST_DATA does not name a folder with {name}/")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """Real outputs of the field's tools, which are not part of this repository."""
-    folder = Path(os.environ.get("SEATRIAL_TEST_DATA", "")) / "corpus"
-    if "SEATRIAL_TEST_DATA" not in os.environ or not folder.is_dir():
-        pytest.skip("no data: SEATRIAL_TEST_DATA does not name a folder with corpus/")
-    return folder
+    return _outside_data("corpus")
+
+
+@pytest.fixture(scope="session")
+def real_bulletins():
+    """Some of NVIDIA's, which may not be copied into this repository."""
+    return _outside_data("bulletins")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 from django.urls import path
 
 from seatrial.changes.api.changes import Changes
+from seatrial.changes.api.exposures import Exposures
 from seatrial.changes.api.library import Procedures, Suites
 from seatrial.changes.api.policy import Policies
 from seatrial.changes.api.pools import Pools
@@ -59,6 +60,7 @@ urlpatterns = [
     path("library/", library.library_page, name="library"),
     path("nodes/<int:pk>/benchmark/", runs.benchmark, name="node-benchmark"),
     path("pools/<int:pk>/draft/", remediation.draft, name="pool-draft"),
+    path("exposures/draft/", remediation.draft_fix, name="exposures-draft"),
     path("runs/", runs.run_list, name="runs"),
     path("runs/new/", runs.start, name="run-new"),
     path("runs/<int:pk>/", runs.run_detail, name="run"),
@@ -72,6 +74,7 @@ urlpatterns = [
 # Under /api/v1/.
 endpoints = {
     "pools": Pools,
+    "exposures": Exposures,
     "changes": Changes,
     "windows": Windows,
     "calendar": Calendar,

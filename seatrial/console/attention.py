@@ -20,6 +20,7 @@ KINDS: list[Kind[Any]] = [
     changes.BlockedChanges(),
     repairs.SlowRepairs(),
     inventory.TroubledSources(),
+    inventory.ExposedNodes(),
     changes.Approvals(),
     changes.Reviews(),
     inventory.UnaskedClusters(),

@@ -52,6 +52,7 @@ MENU = {
         Tab("gpus", "GPUs"),
         Tab("fabric", "Fabric"),
         Tab("drift", "Versions"),
+        Tab("exposures", "Security"),
         Tab("configuration", "Configuration"),
         Tab("pools", "Pools and racks", readers, also=("/racks/",)),
     ],

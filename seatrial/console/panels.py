@@ -17,4 +17,5 @@ PANELS = {
     "hold_policy.terms": ["repairs/panels/policy_terms.html"],
     "drift.pool": ["changes/panels/bring_to_standard.html"],
     "drift.cell": ["changes/panels/drift_remediation.html"],
+    "exposures.fix": ["changes/panels/draft_fix.html"],
 }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from seatrial.console import retention, telemetry_retention
 from seatrial.core.models import PeriodicTask
+from seatrial.inventory.bulletins import notices as exposure_notices
 from seatrial.inventory.fabric import link_roles
 from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.imports import crash_recovery
@@ -32,6 +33,7 @@ SCHEDULES = {
     # Periodic, not immediate, so that the breaker sees simultaneous faults as one batch.
     "hold_for_faults": Schedule(3, _hold_and_open_repairs),
     "tell_of_repairs": Schedule(10, repair_notices.sweep),
+    "tell_of_exposures": Schedule(10, exposure_notices.sweep),
     # Periodic, not immediate: while a fleet is being discovered there is always more to review.
     "review_fabric": Schedule(20, link_roles.sweep),
     "evaluate_alerts": Schedule(20, evaluation.evaluate_due),

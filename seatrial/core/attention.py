@@ -3,13 +3,19 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from django.db.models import Model, QuerySet, TextChoices
+from django.db.models import QuerySet, TextChoices
 
 from seatrial.core.actors import Actor
 
-Row = TypeVar("Row", bound=Model)
+
+class HasId(Protocol):
+    @property
+    def pk(self) -> Any: ...
+
+
+Row = TypeVar("Row", bound=HasId)
 
 
 class Severity(TextChoices):
@@ -40,7 +46,7 @@ class Kind(ABC, Generic[Row]):
     severity: ClassVar[Severity]
 
     @abstractmethod
-    def rows(self, actor: Actor) -> QuerySet[Row] | list[Row]:
+    def rows(self, actor: Actor) -> QuerySet[Any, Row] | list[Row]:
         """Those that the actor may act on, the most pressing first, with all that `item` reads."""
 
     @abstractmethod

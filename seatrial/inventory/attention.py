@@ -1,6 +1,8 @@
 """What in the inventory waits for a person."""
 
+from collections import defaultdict
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import reverse
@@ -9,7 +11,10 @@ from django.utils.http import urlencode
 from seatrial.core.actors import Actor
 from seatrial.core.attention import Item, Kind, Severity
 from seatrial.core.permissions import Permission
-from seatrial.inventory.models import Fault, Hold, HoldPolicy, Source
+from seatrial.core.text import count
+from seatrial.inventory.bulletins import exposure
+from seatrial.inventory.models import Asset, Fault, Hold, HoldPolicy, Source
+from seatrial.inventory.selectors.exposures import Cohort, FleetExposure
 
 
 class TrippedBreakers(Kind[HoldPolicy]):
@@ -79,6 +84,40 @@ class TroubledSources(Kind[Source]):
             since=_troubled_since(row),
             next_step="Check the source",
             url=reverse("source", args=[row.pk]),
+        )
+
+
+class ExposedCluster(NamedTuple):
+    pk: int
+    cohorts: list[Cohort]
+
+
+class ExposedNodes(Kind[ExposedCluster]):
+    """One item for each cluster, since one new driver answers all of its bulletins."""
+
+    name, label, severity = "exposure", "Security", Severity.WARNING
+
+    def rows(self, actor: Actor) -> list[ExposedCluster]:
+        if not actor.can_somewhere(Permission.OPERATE):
+            return []
+        exposed = defaultdict(list)
+        for cohort in FleetExposure(Asset.objects.nodes().operable_by(actor)).cohorts:
+            if cohort.exposed_to:
+                exposed[cohort.cluster_id].append(cohort)
+        return [ExposedCluster(pk, exposed[pk]) for pk in sorted(exposed)]
+
+    def item(self, row: ExposedCluster) -> Item:
+        cluster, nodes = row.cohorts[0].cluster, sum(len(each.nodes) for each in row.cohorts)
+        found = [each for cohort in row.cohorts for each in cohort.exposed_to]
+        return Item(
+            sentence=f"{count(nodes, 'node')} in {cluster} {'is' if nodes == 1 else 'are'} "
+            f"exposed to security {exposure.name_bulletins(found)}.",
+            detail=f"{exposure.describe_flaws(exposure.open_flaws(found))}.",
+            cluster=cluster,
+            since=min(each.bulletin.first_released for each in found),
+            next_step="Draft the fix…",
+            url=f"{reverse('exposures')}?{urlencode({'cluster': cluster})}",
+            simulated=all(each.simulated for each in row.cohorts),
         )
 
 

@@ -38,6 +38,7 @@ class Notice(Leased):
         REPAIR_OPENED = "repair_opened", "Repair opened"
         REPAIR_WAITING = "repair_waiting", "Repair needs a person"
         REPAIR_ENDED = "repair_ended", "Repair ended"
+        EXPOSED = "exposed", "Nodes exposed"
 
     class State(models.TextChoices):
         WAITING = "waiting"

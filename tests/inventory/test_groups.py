@@ -53,9 +53,7 @@ def test_a_removal_names_everything_that_uses_it(world, pool, signed_in):
         assert words in page
 
 
-def test_a_discovery_and_a_retired_node_do_not_keep_a_rack(
-    world, pool, with_token
-):
+def test_a_discovery_and_a_retired_node_do_not_keep_a_rack(world, pool, with_token):
     nodes.organise(world.operator, world.cluster, "gpu1", rack="8")
     Asset.objects.filter(name="gpu2").update(retired_at=world.node("gpu2").observed_at)
     rack = Rack.objects.get(name="7")

@@ -18,7 +18,7 @@ class Remedy(Input):
 
 
 class DraftedChangeSerializer(ChangeSerializer):
-    not_covered = serializers.SerializerMethodField(help_text="The drift that it leaves, and why.")
+    not_covered = serializers.SerializerMethodField(help_text="What it leaves undone, and why.")
 
     class Meta(ChangeSerializer.Meta):
         fields = [*ChangeSerializer.Meta.fields, "not_covered"]

@@ -12,6 +12,7 @@ from seatrial.changes.formats.stack import Part, Stack
 from seatrial.changes.models import Change, Window
 from seatrial.changes.preflight import (
     blockers,
+    bulletins,
     cause_search,
     forecast,
     gpu_operator,
@@ -200,6 +201,7 @@ def _assess(cluster: Cluster, result: Preflight, own: Change | None) -> None:
     with result.collecting():
         for problem in versions.problems(frozen, result.nodes):
             (result.blockers if problem.blocks else result.warnings).append(str(problem))
+    result.warnings += bulletins.warnings(frozen, result.nodes)
     result.blockers += suites.blockers(frozen, result.nodes)
     result.blockers += cause_search.blockers(frozen, result.layout)
     with result.collecting():

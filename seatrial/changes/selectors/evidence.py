@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from seatrial.changes.models import Change, CrossCheck, Participant, Step, Target, Verdict, Wave
 from seatrial.changes.models.runs import Outcome
-from seatrial.changes.selectors import cause_search, change_overview, part_progress
+from seatrial.changes.selectors import cause_search, change_overview, cve_evidence, part_progress
 from seatrial.changes.verification import setup_differences, team_check_visibility
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict
@@ -48,6 +48,7 @@ def report(actor: Actor, change: Change) -> Data:
         "suite": (frozen.suite if sees_all else frozen.suite.without_team_checks()).to_data(),
         "only_your_nodes": not sees_all,
         "tally": {str(status): number for status, number in change_overview.tally(targets).items()},
+        "cves": cve_evidence.of(change, targets),
         "nodes": [_node(target, verdicts) | for_staff.get(target.pk, {}) for target in targets],
     }
     return shared | (_staff_sections(change, known, verdicts) if sees_all else {})

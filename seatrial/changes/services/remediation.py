@@ -1,5 +1,6 @@
 """The service that turns a pool's drift into a draft change."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -83,12 +84,20 @@ def draft(actor: Actor, pool: Pool, component: str = "", procedure: str = "") ->
 
 
 def fitting(catalog: library.Catalog[Procedure], cell: version_drift.Cell) -> list[Procedure]:
-    """The procedures that could fix the cell's drift, those with the fewest parameters first."""
-    kinds = {node.simulated for node in cell.drifted if node.kind == Asset.Kind.NODE}
+    """The procedures that could fix the cell's drift."""
+    nodes = [each for each in cell.drifted if each.kind == Asset.Kind.NODE]
+    return procedures_for(catalog, cell.component, nodes)
+
+
+def procedures_for(
+    catalog: library.Catalog[Procedure], component: str, nodes: Iterable[Asset]
+) -> list[Procedure]:
+    """Those that change the component on such nodes, those with the fewest parameters first."""
+    kinds = {node.simulated for node in nodes}
     able = [
         each
         for each in catalog.items.values()
-        if each.simulated in kinds and _parameter_for(each, cell.component)
+        if each.simulated in kinds and _parameter_for(each, component)
     ]
     return sorted(able, key=lambda each: (len(each.parameters), each.name))
 
@@ -210,8 +219,11 @@ def _parts(fixes: list[_Fix]) -> list[_Fix]:
 
 
 def _targets(fixes: list[_Fix]) -> set[Asset]:
-    behind = {node for fix in fixes for node in fix.nodes}
-    # An NVLink domain changes as a whole.
+    return with_their_domains({node for fix in fixes for node in fix.nodes})
+
+
+def with_their_domains(behind: set[Asset]) -> set[Asset]:
+    """An NVLink domain changes as a whole."""
     domains = {node.nvlink_domain_id for node in behind if node.nvlink_domain_id}
     return {*behind, *Asset.objects.nodes().filter(nvlink_domain__in=domains)}
 
@@ -266,12 +278,21 @@ def _series(version: str) -> str:
 
 
 def _parameters(fix: _Fix, column: version_drift.Column, targets: set[Asset]) -> dict[str, str]:
-    """Whatever else the procedure sets goes to its standard, or stays as the targets have it."""
-    procedure, component = fix.procedure, fix.cell.component
     standards = {name: cell.standard for name, cell in column.cells.items() if cell.standard}
+    return parameters_for(fix.procedure, fix.cell.component, fix.version, standards, targets)
+
+
+def parameters_for(
+    procedure: Procedure,
+    component: str,
+    version: str,
+    standards: Mapping[str, str],
+    targets: set[Asset],
+) -> dict[str, str]:
+    """Whatever else the procedure sets goes to its standard, or stays as the targets have it."""
     own = _parameter_for(procedure, component)
     assert own
-    values = {own: fix.version}
+    values = {own: version}
     if component not in procedure.components:
         values[_COMPONENT_PARAMETER] = component
     for name, each in procedure.components.items():

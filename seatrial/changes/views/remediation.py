@@ -1,11 +1,12 @@
-"""Drafting a change from a pool's drift."""
+"""Drafting a change from a pool's drift, or from the nodes' exposure to security bulletins."""
 
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from seatrial.changes.services import remediation
+from seatrial.changes.services import remediation, security_fixes
 from seatrial.core.views.base import Request, action, back, reporting
+from seatrial.inventory.filters.exposures import chosen_exposure
 from seatrial.inventory.views.pools import visible_pools
 
 
@@ -14,10 +15,24 @@ def draft(request: Request, pk: int) -> HttpResponse:
     pool = get_object_or_404(visible_pools(request), pk=pk)
     component, procedure = (request.POST.get(name, "") for name in ("component", "procedure"))
     with reporting(request):
-        change, not_covered = remediation.draft(request.actor, pool, component, procedure)
-        wanted = ", ".join(["a window", *remediation.missing_parameters(change)])
-        messages.success(request, f"Saved as a draft. Before you submit it, choose: {wanted}.")
-        for sentence in not_covered:
-            messages.warning(request, f"Not covered: {sentence}")
-        return redirect("change", change.pk)
+        return _show(request, remediation.draft(request.actor, pool, component, procedure))
     return back(request, "drift")
+
+
+@action
+def draft_fix(request: Request) -> HttpResponse:
+    """The query string chooses the nodes, as on the page, and the button one of their fixes."""
+    with reporting(request):
+        fleet, only = chosen_exposure(request), request.POST.get("fix", "")
+        drafts = security_fixes.draft(request.actor, fleet, only=only)
+        pages = [_show(request, each) for each in drafts]
+        return redirect("changes") if pages[1:] else pages[0]
+    return back(request, "exposures")
+
+
+def _show(request: Request, drafted: remediation.Draft) -> HttpResponse:
+    wanted = ", ".join(["a window", *remediation.missing_parameters(drafted.change)])
+    messages.success(request, f"Saved as a draft. Before you submit it, choose: {wanted}.")
+    for sentence in drafted.not_covered:
+        messages.warning(request, f"Not covered: {sentence}")
+    return redirect("change", drafted.change.pk)

@@ -1,7 +1,9 @@
 """Commands that read what tools printed: inspect and import."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -138,7 +140,23 @@ def _files_in(path: str) -> list[str]:
     )
     if not found:
         raise Invalid(f"The folder {path} holds no file.")
-    return found
+    return _without_companions(found)
+
+
+def _without_companions(names: list[str]) -> list[str]:
+    """A folder of bulletins has thousands of checksums and the like, which need not be read."""
+    from seatrial.inventory.formats import csaf
+
+    def is_bulletin(name: str) -> bool:
+        with suppress(OSError), Path(name).open(errors="replace") as file:
+            return re.search(csaf.MARK, file.read(65536)) is not None
+        return False
+
+    kept = [name for name in names if not csaf.COMPANION.search(name)]
+    if kept == names or not any(is_bulletin(name) for name in kept if name.endswith(".json")):
+        return names
+    note(f"Passed over {count(len(names) - len(kept), 'other file')} beside the bulletins.")
+    return kept
 
 
 def _contents(names: list[str]) -> "Iterator[File]":

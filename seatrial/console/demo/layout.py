@@ -12,6 +12,8 @@ OLD_OFED, OFED = "24.10-1.1.4", "25.07-0.9.7"
 SLOW_COST = 0.06
 # This driver's slowdown is too small to fail a node, but it fails a wave.
 SUBTLE, SUBTLE_COST = "590.44.01", 0.01
+# The made-up bulletin's last fix on the current branch.
+PATCHED = "570.195.03"
 # The stack change has these, and the good driver.
 NEW_FIRMWARE, SLOW_KERNEL = "28.45.1020", "6.8.0-90-generic"
 

@@ -16,7 +16,7 @@ from seatrial.changes.models import Change
 from seatrial.changes.services import approval, planning, windows
 from seatrial.changes.verification import runs
 from seatrial.console import inline_worker
-from seatrial.console.demo import faults, fleet, jobs, repairs, workloads
+from seatrial.console.demo import bulletin, faults, fleet, jobs, repairs, workloads
 from seatrial.console.demo.layout import (
     CURRENT,
     GOOD,
@@ -79,6 +79,7 @@ def plant(
     repairs.plant(admin, operator, cluster, layout)
     # Only now, since no node that is off its pool's new standard would be accepted.
     _configure_pools(admin)
+    bulletin.plant(operator, cluster)
     if with_hold and layout.in_repair:
         holds.place(operator, Asset.objects.get(name=layout.in_repair), REPAIR)
     changes = [

@@ -24,15 +24,15 @@ _WORD = re.compile(r"\S+")
 # Any state that is not here is neutral, so that nothing unknown looks good.
 _TONES = {
     "good": """active applied approved as_planned back_in_service completed confirmed current
-        delivered good in_service pass passed present read resolved succeeded up verified""",
+        delivered fixed good in_service pass passed present read resolved succeeded up verified""",
     "busy": """applying applying_next awaiting baselining changing clearing collecting confirming
         draining measuring recording repairing restoring running sent soaking verifying""",
     "warn": """awaiting_part blocked cordoned degraded differs drained empty errors flapping held
         in_review inconclusive kept miscabled narrow no_data not_as_planned open overridden partial
         partly_applied paused slow suspended unclear undecided waived warning wrong_rail""",
     "undo": "confirming_rollback reclaiming reverifying rolled_back rolling_back undoing undone",
-    "bad": """bad critical down fail failed failing firing lost missing not_installed not_ready
-        partly_undone quarantine quarantined rejected timed_out unreachable""",
+    "bad": """bad critical down exposed fail failed failing firing lost missing not_installed
+        not_ready partly_undone quarantine quarantined rejected timed_out unreachable""",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
 

@@ -22,6 +22,10 @@ _STATUSES = {
 }
 
 
+class NotFound(HostError):
+    """The server has nothing at that path."""
+
+
 @dataclass(frozen=True)
 class Server:
     """Error messages never quote the server or the library, which may echo the credential."""
@@ -78,7 +82,8 @@ class Server:
             raise self.error("redirects, which is not followed. Give the final address")
         if not reply.is_success:
             words = _STATUSES.get(reply.status_code, "answers {path} with an error")
-            raise self.error(f"{words.format(path=path[:100])} (status {reply.status_code})")
+            error = self.error(f"{words.format(path=path[:100])} (status {reply.status_code})")
+            raise NotFound(*error.args) if reply.status_code == 404 else error
 
     def _body(self, reply: httpx.Response) -> bytes:
         body = bytearray()

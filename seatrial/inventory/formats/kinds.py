@@ -9,6 +9,7 @@ from typing import Any, get_type_hints
 from seatrial.core.errors import Invalid
 from seatrial.inventory.formats import (
     bug_report,
+    csaf,
     dcgm_diag,
     dcgm_exporter,
     fabric_manager_log,
@@ -66,6 +67,7 @@ class Kind:
 KINDS = {
     kind.name: kind
     for kind in (
+        Kind(csaf.KIND, "Security bulletin", "NVIDIA's CSAF 2.0 file", csaf),
         Kind("nvidia-bug-report", "NVIDIA bug report", "nvidia-bug-report.sh", bug_report),
         Kind("nvidia-smi-xml", "GPU report", "nvidia-smi -q -x", nvidia_smi_xml),
         Kind("dcgm-diag", "DCGM diagnostic", "dcgmi diag -r 2", dcgm_diag),

@@ -30,6 +30,9 @@ _WORDS = {
         "OS",
         "DCGM",
         "GRES",
+        "CVE",
+        "CVEs",
+        "Linux",
     )
 }
 _UNITS = {
@@ -41,7 +44,7 @@ _UNITS = {
     "_c": "°C",
     "_s": "s",
 }
-_TIMES = ("at", "taken_at")
+_TIMES = ("at", "taken_at", "first_released")
 _GROUPED = ("size_bytes", "value", "peak", "memory_total_mib", "elapsed_s", "time_us")
 
 

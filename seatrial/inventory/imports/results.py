@@ -14,6 +14,7 @@ class Label(NamedTuple):
 
 
 SPREADSHEET = Label("spreadsheet", "Spreadsheet")
+COMPANION = Label("companion", "Not a bulletin, and passed over")
 
 
 class ImportResult(TextChoices):

@@ -8,7 +8,7 @@ and then rolls back, so whatever it does outside the database waits for `transac
 from collections.abc import Callable
 from typing import Any
 
-from seatrial.inventory.imports import fabric, firmware, gpus, kernel_logs, schedulers
+from seatrial.inventory.imports import bulletins, fabric, firmware, gpus, kernel_logs, schedulers
 from seatrial.inventory.imports.base import Effect, Incoming
 
 STORES: dict[str, Callable[[Incoming[Any]], Effect]] = {
@@ -27,6 +27,7 @@ STORES: dict[str, Callable[[Incoming[Any]], Effect]] = {
     "ibstat": fabric.store_ports,
     "nvidia-smi-topo": fabric.store_topology,
     "nvidia-smi-nvlink": fabric.store_nvlinks,
+    "csaf": bulletins.store,
     "kernel-log": kernel_logs.store,
     "fabric-manager-log": kernel_logs.store,
 }

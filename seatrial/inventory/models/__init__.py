@@ -3,6 +3,7 @@ from seatrial.inventory.models.assets import Alias, Asset, NvLinkDomain, Pool, R
 from seatrial.inventory.models.devices import Device, Placement, Standard, Version
 from seatrial.inventory.models.discoveries import Discovery, DiscoveryHost
 from seatrial.inventory.models.draining import Drain, Reconciler, Reservation
+from seatrial.inventory.models.exposures import ExposureRecord
 from seatrial.inventory.models.fabric import Link, NodeLayout, PlannedLink, Port, Switch
 from seatrial.inventory.models.faults import Fault, HoldPolicy
 from seatrial.inventory.models.imports import Import, ImportStep, JournalEntry
@@ -21,6 +22,7 @@ __all__ = [
     "DiscoveryHost",
     "Drain",
     "Event",
+    "ExposureRecord",
     "Fault",
     "Hold",
     "HoldPolicy",

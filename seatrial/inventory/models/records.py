@@ -83,6 +83,12 @@ class Hold(models.Model):
 
 
 class EventQuerySet(OnAssetQuerySet["Event"]):
+    def of_running_driver(self) -> Self:
+        """Their data has the versions `before` and `after`."""
+        return self.filter(
+            kind=Event.Kind.VERSION, data__component="driver", data__aspect="running"
+        )
+
     def for_owner(self, actor: Actor) -> Q:
         """Hide reasons given in another team's time, even where later events quote them."""
         holds = Hold.objects.filter(~while_own(actor, "placed_at"), asset=OuterRef("asset"))

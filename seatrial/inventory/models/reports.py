@@ -52,6 +52,10 @@ class Report(models.Model):
     file_name = models.CharField(max_length=255)
     imported_by = models.CharField(max_length=150)
     imported_at = models.DateTimeField(default=timezone.now)
+    site_wide = models.BooleanField(
+        default=False,
+        help_text="A bulletin that counts in every cluster, since its importer operates them all.",
+    )
 
     objects = ReportQuerySet.as_manager()
 

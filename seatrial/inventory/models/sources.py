@@ -38,6 +38,7 @@ class Source(Leased):
         TELEMETRY = "telemetry", "Telemetry from the probe"
         DCGM = "dcgm", "dcgm-exporter"
         PROMETHEUS = "prometheus"
+        BULLETINS = "bulletins", "Security bulletins"
 
     class Status(models.TextChoices):
         OFF = "off"

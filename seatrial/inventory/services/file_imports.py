@@ -20,14 +20,14 @@ from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.text import printable
-from seatrial.inventory.formats import hostlist
+from seatrial.inventory.formats import csaf, hostlist
 from seatrial.inventory.formats.base import Output, Results
 from seatrial.inventory.formats.file_reader import Part, Reading
 from seatrial.inventory.formats.kinds import KINDS
 from seatrial.inventory.formats.nccl_tests import NcclResults
 from seatrial.inventory.imports import node_names, spreadsheets
 from seatrial.inventory.imports.base import Effect, Incoming
-from seatrial.inventory.imports.results import FileResult, ImportResult, PartResult
+from seatrial.inventory.imports.results import COMPANION, FileResult, ImportResult, PartResult
 from seatrial.inventory.imports.stores import STORES
 from seatrial.inventory.journal import recording as journal
 from seatrial.inventory.journal.tables import ASSETS
@@ -78,7 +78,7 @@ def import_files(
     job = _Import(actor, cluster, node, name_by, taken_at, zone, dry_run)
     options = {"node": node, "name_by": name_by, "taken_at": taken_at, "time_zone": time_zone}
     results: dict[int, FileResult] = {}
-    readings, books = [], []
+    readings, books, companions = [], [], []
 
     def finish(result: FileResult) -> None:
         # A long dry run starts again, on a copy of the database.
@@ -96,7 +96,16 @@ def import_files(
                 readings.append((result, found, zlib.compress(saved, 1)))
         except Refused as refusal:
             result.problems = refusal.problems
-            finish(result)
+            if csaf.COMPANION.search(name):
+                companions.append(result)
+            else:
+                finish(result)
+    # A folder of bulletins has their checksums and the like, which are nobody's mistake.
+    has_bulletins = any(reading.kind.name == csaf.KIND for _, reading, _ in readings)
+    for result in companions:
+        if has_bulletins:
+            result.kind, result.problems = COMPANION, []
+        finish(result)
     # Oldest first, so that a folder of reports replays history. Undated ones count as of now.
     now = timezone.now()
     readings.sort(key=lambda each: min(job.date_of(each[1].parts[0].output) or now, now))
@@ -214,6 +223,7 @@ def _report(job: _Import, name: str, kind: str, output: Output, node: Asset | No
         digest=hashlib.sha256(json.dumps([kind, content]).encode()).hexdigest(),
         file_name=_short(name),
         imported_by=job.actor.name,
+        site_wide=kind == csaf.KIND and job.actor.can(Permission.OPERATE, None),
     )
 
 
@@ -233,6 +243,8 @@ def _store_part(job: _Import, part: Part, report: Report, *, is_new: bool) -> Pa
     redated = duplicate and (job.taken_at or job.zone) and report.taken_at != duplicate.taken_at
     # The same undated output again says that the hardware is still, or once more, like that.
     is_news = not duplicate or redated or (store and not report.dated)
+    if duplicate and report.site_wide and duplicates.filter(site_wide=False).update(site_wide=True):
+        is_news = True
     effect = Effect()
     if report.asset:
         journal.watch_nodes([report.asset.pk], journal.OF_NODES if is_news and store else ())

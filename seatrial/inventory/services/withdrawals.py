@@ -20,9 +20,10 @@ _OF_THE_FABRIC = (tables.LINKS.name, tables.PORTS.name, tables.CABLING.name)
 
 
 def authorise(actor: Actor, imported: Import) -> None:
-    """Withdrawing a sheet takes the rights that importing it took."""
+    """Withdrawing a sheet or a bulletin takes the rights that importing it took."""
     if imported.kind != Import.SPREADSHEET:
-        actor.require(Permission.OPERATE, imported.cluster_id)
+        site_wide = imported.steps.filter(report__site_wide=True).exists()
+        actor.require(Permission.OPERATE, None if site_wide else imported.cluster_id)
         return
     allocations.authorise(actor, imported.cluster_id)
     entries = JournalEntry.objects.filter(step__imported=imported)

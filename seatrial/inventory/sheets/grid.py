@@ -6,6 +6,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Literal, NamedTuple
@@ -92,7 +93,10 @@ def too_many_rows() -> Invalid:
 def to_csv(rows: Iterable[Sequence[str | int]]) -> bytes:
     """With a byte order mark, without which Excel misreads UTF-8."""
     out = io.StringIO()
-    csv.writer(out).writerows(
-        [re.sub(_CELL_START + _FORMULA, r"\1'", tidy(str(value))) for value in row] for row in rows
-    )
+
+    @cache  # most cells of a long table repeat
+    def cell(value: str | int) -> str:
+        return re.sub(_CELL_START + _FORMULA, r"\1'", tidy(str(value)))
+
+    csv.writer(out).writerows(map(cell, row) for row in rows)
     return out.getvalue().encode("utf-8-sig")

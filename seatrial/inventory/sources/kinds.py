@@ -4,6 +4,7 @@ from seatrial.core.errors import Invalid
 from seatrial.inventory.models import Source
 from seatrial.inventory.sources.base import Settings
 from seatrial.inventory.sources.bmcs import RedfishSettings
+from seatrial.inventory.sources.bulletins import BulletinSettings
 from seatrial.inventory.sources.infiniband import InfiniBandSettings
 from seatrial.inventory.sources.known_nodes import KnownNodesSettings
 from seatrial.inventory.sources.netbox import NetBoxSettings
@@ -16,6 +17,7 @@ KINDS: dict[str, type[Settings]] = {
     Source.Kind.REDFISH: RedfishSettings,
     Source.Kind.INFINIBAND: InfiniBandSettings,
     Source.Kind.NETBOX: NetBoxSettings,
+    Source.Kind.BULLETINS: BulletinSettings,
 }
 # A cluster has one of each of these: what a poll does not list is taken to be gone.
 SINGLE = {Source.Kind.NODES, Source.Kind.SLURM, Source.Kind.KUBERNETES}

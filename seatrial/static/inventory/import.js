@@ -10,6 +10,16 @@
     say("Reading…");
   };
 
+  // One input takes either files or a folder, depending on which button opened it.
+  document.getElementById("import-folder").addEventListener("click", () => {
+    const input = form.elements.file;
+    input.webkitdirectory = true;
+    input.click();
+  });
+  form.elements.file.addEventListener("click", ({ isTrusted, target }) => {
+    if (isTrusted) target.webkitdirectory = false;
+  });
+
   form.addEventListener("input", () => document.getElementById("outcome").replaceChildren());
   form.addEventListener("htmx:beforeRequest", () => say("Sending…"));
   form.addEventListener("htmx:xhr:progress", ({ detail: { loaded, total } }) => {

@@ -21,6 +21,7 @@ from seatrial.inventory.models import HoldPolicy, Source
 from seatrial.inventory.services import sources
 from tests.changes.conftest import lab  # noqa: F401
 from tests.console.web.test_pages import MARKUP, words
+from tests.inventory.bulletins import bring, bulletin
 
 
 @pytest.fixture
@@ -64,6 +65,7 @@ def one_of_each(world, name):
     other.repairs.create(state="awaiting_part", next_rung="vendor", ticket="RMA-1")
     third.repairs.create(state="draining", state_since=now - timedelta(days=2))
     node.faults.create(severity="critical", at=now, last_at=now, hold_decision="Not held")
+    bring(world, bulletin("1", {"CVE-0000-0001": (7.8, ["570.195.03"])}), cluster=cluster)
     return cluster
 
 
@@ -82,7 +84,7 @@ def test_each_role_has_what_it_may_act_on_and_only_in_its_clusters(world, signed
 
     assert kinds(world.operator) == [
         *("breaker", "decision", "unheld", "repair", "paused", "blocked", "slow-repair"),
-        *("source", "holds", "capacity", "vendor"),
+        *("source", "exposure", "holds", "capacity", "vendor"),
     ]
     assert kinds(world.approver) == ["approval", "review"]
     assert kinds(world.admin) == ["source", "capacity"]

@@ -113,6 +113,8 @@ def test_an_owner_learns_nothing_of_another_team(world, scene, client_of):
             if answer.status_code not in (403, 404) or answer.status_code != absent.status_code:
                 leaks.append(f"{line} tells that it exists")
         elif line.method == "GET" and line in API and answer.status_code == 200:
+            if answer["Content-Type"].startswith("text/csv"):
+                continue  # it has no count
             for query in ({"q": scenes.SECRET}, {"node": f"{scenes.SECRET}1"}):
                 address = line.address(scene.shared)
                 found = owner.get(address, query).json()

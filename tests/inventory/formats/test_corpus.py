@@ -9,7 +9,7 @@ from seatrial.inventory.formats import file_reader
 from seatrial.inventory.formats.kinds import KINDS
 
 NOT_IN_CORPUS = {
-    *("iblinkinfo", "k8s-pods", "nvidia-bug-report", "fabric-manager-log"),
+    *("iblinkinfo", "k8s-pods", "nvidia-bug-report", "fabric-manager-log", "csaf"),
     *("nvidia-smi-text", "nvidia-smi-table", "nvidia-smi-error"),
 }
 

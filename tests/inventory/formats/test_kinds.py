@@ -24,6 +24,16 @@ NARROW = {
     ],
 }
 EXPECTED = {
+    "csaf.json": {
+        "bulletin_id": "0001",
+        "revision": "2.0.0",
+        "taken_at": "2026-03-02T09:30:00Z",
+        "counts": {"flaws": 2, "other_linux_cves": 1},
+        "flaws": [
+            {"cve": "CVE-0000-0001", "branch": 580, "fixed_in": "580.100.01", "score": 7},
+            {"cve": "CVE-0000-0001", "branch": 535, "fixed_in": None, "score": 8.8},
+        ],
+    },
     "nvidia-smi-xml.xml": {
         "taken_at": "2026-03-02T09:30:00Z",
         "gpus_complete": True,

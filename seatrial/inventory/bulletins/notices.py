@@ -1,0 +1,86 @@
+"""Tells a cluster's staff of new exposures: from a new bulletin, a revision, or a node's driver."""
+
+from collections import defaultdict
+
+from django.db import transaction
+from django.urls import reverse
+from django.utils.http import urlencode
+
+from seatrial.core.text import count
+from seatrial.inventory.bulletins import exposure
+from seatrial.inventory.bulletins.exposure import Exposure
+from seatrial.inventory.formats import hostlist
+from seatrial.inventory.models import Asset, ExposureRecord
+from seatrial.inventory.selectors.exposures import Cohort, FleetExposure
+from seatrial.notifications import services as outbox
+from seatrial.notifications.models import Notice
+
+
+def sweep() -> None:
+    """Periodic, so that a folder of bulletins or a newly discovered rack makes one notice."""
+    exposed = defaultdict(list)
+    for cohort in FleetExposure(Asset.objects.nodes()).cohorts:
+        if cohort.exposed_to:
+            exposed[cohort.cluster_id].append(cohort)
+    told = dict(ExposureRecord.objects.values_list("cluster", "nodes"))
+    for cluster_id in sorted(exposed.keys() | told.keys()):
+        if _by_cves(exposed[cluster_id]) != told.get(cluster_id, {}):
+            _update(cluster_id, exposed[cluster_id])
+
+
+def _cves(exposures: list[Exposure]) -> list[str]:
+    return exposure.cves_of(exposure.open_flaws(exposures))
+
+
+def _by_cves(cohorts: list[Cohort]) -> dict[str, list[int]]:
+    nodes: dict[str, list[int]] = defaultdict(list)
+    for cohort in cohorts:
+        nodes["\n".join(_cves(cohort.exposed_to))] += [node.pk for node in cohort.nodes]
+    return {cves: sorted(pks) for cves, pks in nodes.items()}
+
+
+@transaction.atomic
+def _update(cluster_id: int, cohorts: list[Cohort]) -> None:
+    record, _ = ExposureRecord.objects.select_for_update().get_or_create(cluster_id=cluster_id)
+    told = {pk: cves for cves, pks in record.nodes.items() for pk in pks}
+    news: dict[bool, list[tuple[Exposure, list[str]]]] = defaultdict(list)
+    for cohort in cohorts:
+        alike = defaultdict(list)
+        for node in cohort.nodes:
+            alike[told.get(node.pk, "")].append(node.name)
+        for cves, names in alike.items():
+            known = set(cves.split("\n"))
+            fresh = (each for each in cohort.exposed_to if not known.issuperset(each.open_cves))
+            news[cohort.simulated] += [(each, names) for each in fresh]
+    for simulated, found in news.items():
+        if found:
+            _write(record, simulated, found)
+    record.nodes = _by_cves(cohorts)
+    record.save()
+
+
+def _write(record: ExposureRecord, simulated: bool, news: list[tuple[Exposure, list[str]]]) -> None:
+    by_bulletin = defaultdict(list)
+    for each, names in news:
+        by_bulletin[each.bulletin.bulletin_id].append((each, names))
+    paragraphs = []
+    for name, found in by_bulletin.items():
+        exposures = [each for each, _ in found]
+        flaws = exposure.describe_flaws(exposure.open_flaws(exposures))
+        fixes = ", ".join(sorted({each.fixed_in for each in exposures if each.fixed_in}))
+        paragraphs.append(
+            f"{name}, {exposures[0].bulletin.title}: {flaws}. "
+            f"{f'Fixed in {fixes}' if fixes else 'No version has every fix yet'}.\n"
+            f"{', '.join(_cves(exposures))}\n"
+            f"Exposed: {hostlist.fold({node for _, names in found for node in names})}"
+        )
+    nodes = {node: 0 for _, names in news for node in names}
+    outbox.write(
+        record.cluster_id,
+        Notice.Event.EXPOSED,
+        f"{'[Simulated] ' * simulated}{count(len(nodes), 'node')} in {record.cluster} newly "
+        f"exposed to {exposure.name_bulletins(each for each, _ in news)}",
+        "\n\n".join(paragraphs),
+        f"{reverse('exposures')}?{urlencode({'cluster': record.cluster.name})}",
+        nodes=nodes,
+    )

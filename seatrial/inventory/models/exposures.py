@@ -1,0 +1,13 @@
+from django.db import models
+
+from seatrial.core.models import Cluster
+
+
+class ExposureRecord(models.Model):
+    """The exposures that a cluster's staff have been told of, so that each makes one notice."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="+")
+    nodes = models.JSONField(default=dict, help_text="Their IDs, by the CVEs that they have open.")
+
+    def __str__(self) -> str:
+        return f"Exposures in {self.cluster}"

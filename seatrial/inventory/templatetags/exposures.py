@@ -1,0 +1,19 @@
+"""The card of security bulletins on a node's page."""
+
+from typing import Any
+
+from django import template
+
+from seatrial.inventory.bulletins.exposure import ExposureState
+from seatrial.inventory.models import Asset
+from seatrial.inventory.selectors.exposures import FleetExposure
+
+register = template.Library()
+
+
+@register.inclusion_tag("inventory/exposures/of_node.html")
+def node_exposures(node: Asset) -> dict[str, Any]:
+    found = [row.exposure for row in FleetExposure(Asset.objects.filter(pk=node.pk)).rows()]
+    unsafe = [each for each in found if each.state != ExposureState.FIXED]
+    unsafe.sort(key=lambda each: each.state != ExposureState.EXPOSED)
+    return {"node": node, "total": len(found), "unsafe": unsafe, "fixed": len(found) - len(unsafe)}
