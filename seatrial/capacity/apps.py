@@ -9,7 +9,9 @@ class CapacityConfig(AppConfig):
 
         The inventory and monitoring apps are lower layers, so they cannot import these.
         """
+        from seatrial.capacity import corrections
         from seatrial.capacity.jobs import files, for_alerts, journal_tables, sources
+        from seatrial.inventory.corrections.features import FEATURES
         from seatrial.inventory.imports.stores import STORES
         from seatrial.inventory.journal import tables
         from seatrial.inventory.models import Source
@@ -23,3 +25,4 @@ class CapacityConfig(AppConfig):
         STORES["k8s-pods"] = files.store_pods
         tables.OTHERS += [journal_tables.JOBS, journal_tables.ACCOUNTS]
         job_lookup.jobs = for_alerts
+        FEATURES.append(corrections.Capacity())

@@ -24,6 +24,8 @@ KINDS: list[Kind[Any]] = [
     changes.Approvals(),
     changes.Reviews(),
     inventory.UnaskedClusters(),
+    inventory.RetiredReporters(),
+    inventory.TwinRecords(),
     capacity.CapacityRequests(),
     repairs.RepairsWithTheVendor(),
 ]

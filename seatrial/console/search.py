@@ -16,7 +16,7 @@ from seatrial.core.filters.base import MAX_SEARCH_LENGTH
 from seatrial.core.text import count, printable
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import COMPONENTS
-from seatrial.inventory.models import Asset, Device, Port, Transport, Version
+from seatrial.inventory.models import Alias, Asset, Device, Port, Transport, Version
 
 LIMIT = 20  # of each kind
 # Shorter text matches nearly every UUID.
@@ -72,15 +72,21 @@ def _assets(actor: Actor, text: str) -> Iterator[Hit]:
     guid, matching = _as_guid(text), Q(name__icontains=text)
     if re.search(r"[\[,]", text) and (names := hostlist.expand_if_list(text)):
         matching = Q(name__in=names)
+    aliases = dict(Alias.objects.filter(matching).values_list("asset", "name"))
+    matching |= Q(pk__in=aliases)
     if len(text) >= _MIN_PARTIAL_ID_LENGTH:
         ports = Port.objects.filter(guid__icontains=guid, device=None).values("asset")
         matching |= Q(switch__uid__icontains=guid) | Q(switch__uid__iexact=text) | Q(pk__in=ports)
-    visible = Asset.objects.visible_to(actor).exclude(kind=Asset.Kind.BMC)
+    visible = Asset.all_objects.visible_to(actor).exclude(kind=Asset.Kind.BMC)
     visible = visible.select_related("pool", "rack")
     exact = list(visible.filter(Q(name__iexact=text) | Q(switch__uid__iexact=f"0x{guid}")))
     for asset in dict.fromkeys([*exact, *visible.filter(matching)[: LIMIT + 1]]):
         gpus = asset.gpu_count and f"{asset.gpu_count} × {asset.gpu_model or 'GPU'}"
-        facts = (gpus, asset.pool and f"pool {asset.pool}", asset.rack and f"rack {asset.rack}")
+        facts = [gpus, asset.pool and f"pool {asset.pool}", asset.rack and f"rack {asset.rack}"]
+        facts += [
+            asset.retired_at and "retired",
+            asset.pk in aliases and f"was {aliases[asset.pk]}",
+        ]
         detail = ", ".join(str(each) for each in facts if each) or asset.get_kind_display()
         yield Hit(
             asset.kind,

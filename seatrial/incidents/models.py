@@ -18,6 +18,9 @@ class IncidentQuerySet(models.QuerySet["Incident"]):
         """Team owners see no incidents, because notes and evidence may name any team."""
         return self.filter(actor.clusters_where(Permission.READ))
 
+    def with_all_nodes(self) -> Self:
+        return self.prefetch_related(models.Prefetch("nodes", Asset.all_objects.all()))
+
     def open(self) -> Self:
         return self.filter(closed_at=None)
 
@@ -33,6 +36,7 @@ class Incident(models.Model):
     symptom = models.CharField(
         max_length=63, blank=True, help_text="A runbook's slug, if one fits."
     )
+    # This leaves retired nodes out, as proof and evidence need. Pages show `with_all_nodes`.
     nodes = models.ManyToManyField(Asset, related_name="incidents", blank=True)
     simulated = models.BooleanField(default=False)
     began_at = models.DateTimeField()

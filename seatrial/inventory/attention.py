@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.http import urlencode
 
 from seatrial.core.actors import Actor
@@ -13,7 +14,9 @@ from seatrial.core.attention import Item, Kind, Severity
 from seatrial.core.permissions import Permission
 from seatrial.core.text import count
 from seatrial.inventory.bulletins import exposure
+from seatrial.inventory.corrections import twins
 from seatrial.inventory.models import Asset, Fault, Hold, HoldPolicy, Source
+from seatrial.inventory.models.assets import STALE_AFTER
 from seatrial.inventory.selectors.exposures import Cohort, FleetExposure
 
 
@@ -118,6 +121,44 @@ class ExposedNodes(Kind[ExposedCluster]):
             next_step="Draft the fix…",
             url=f"{reverse('exposures')}?{urlencode({'cluster': cluster})}",
             simulated=all(each.simulated for each in row.cohorts),
+        )
+
+
+class RetiredReporters(Kind[Asset]):
+    """One drops out once it has been silent for a day."""
+
+    name, label, severity = "retired", "Retired", Severity.NOTICE
+
+    def rows(self, actor: Actor) -> QuerySet[Asset]:
+        alive = Asset.all_objects.filter(reported_again_at__gte=timezone.now() - STALE_AFTER)
+        return alive.operable_by(actor).select_related("cluster")
+
+    def item(self, row: Asset) -> Item:
+        return Item(
+            sentence=f"{row} is retired, and reports again: {row.reported_again_by}.",
+            detail="Bring it back, or switch it off and take it out of its scheduler.",
+            cluster=row.cluster.name,
+            since=row.reported_again_at,
+            next_step="Look at the node",
+            url=reverse("node", args=[row.pk]),
+            simulated=row.simulated,
+        )
+
+
+class TwinRecords(Kind[twins.Twins]):
+    name, label, severity = "twins", "Twins", Severity.NOTICE
+
+    def rows(self, actor: Actor) -> list[twins.Twins]:
+        return twins.find(actor, Permission.OPERATE)
+
+    def item(self, row: twins.Twins) -> Item:
+        return Item(
+            sentence=f"{row.kept} and {row.twin} look like one machine, which then counts twice.",
+            detail=row.why,
+            cluster=row.kept.cluster.name,
+            since=None,
+            next_step="Merge…",
+            url=reverse("node-merge", args=[row.kept.pk], query={"twin": row.twin.name}),
         )
 
 

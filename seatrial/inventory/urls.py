@@ -19,6 +19,7 @@ from seatrial.inventory.models import Pool, Rack
 from seatrial.inventory.views import (
     allocations,
     configuration,
+    corrections,
     discovery,
     drift,
     exposures,
@@ -27,6 +28,7 @@ from seatrial.inventory.views import (
     groups,
     history,
     holds,
+    host_lists,
     imports,
     nodes,
     pools,
@@ -55,6 +57,15 @@ urlpatterns = [
     path("faults/holds/<int:pk>/reset/", faults.reset_breaker, name="hold-policy-reset"),
     path("nodes/", nodes.node_list, name="nodes"),
     path("nodes/organise/", nodes.organise, name="organise"),
+    path("nodes/selected/", host_lists.selected, name="nodes-selected"),
+    *(
+        path(f"nodes/{name}/", host_lists.act, {"name": name}, name=f"nodes-{name}")
+        for name in host_lists.VERBS
+    ),
+    path("nodes/twins/", corrections.twin_list, name="twins"),
+    path("nodes/<int:pk>/rename/", corrections.rename, name="node-rename"),
+    path("nodes/<int:pk>/merge/", corrections.merge, name="node-merge"),
+    path("nodes/<int:pk>/delete/", corrections.delete, name="node-delete"),
     path("nodes/<int:pk>/", nodes.node_detail, name="node"),
     path("nodes/<int:pk>/hold/", nodes.hold, name="node-hold"),
     path("nodes/<int:pk>/accept-empty/", nodes.accept_empty_slots, name="node-accept-empty"),

@@ -6,11 +6,14 @@ class MonitoringConfig(AppConfig):
 
     def ready(self) -> None:
         """Registers telemetry sources with the inventory, a lower layer that cannot import them."""
+        from seatrial.inventory.corrections.features import FEATURES
         from seatrial.inventory.models import Source
         from seatrial.inventory.sources.kinds import KINDS, SINGLE
+        from seatrial.monitoring import corrections
         from seatrial.monitoring.telemetry.sources import exporters, probe, prometheus
 
         KINDS[Source.Kind.TELEMETRY] = probe.ProbeSettings
         KINDS[Source.Kind.DCGM] = exporters.ExporterSettings
         KINDS[Source.Kind.PROMETHEUS] = prometheus.PrometheusSettings
         SINGLE.add(Source.Kind.TELEMETRY)
+        FEATURES.append(corrections.Monitoring())

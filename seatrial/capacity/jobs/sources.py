@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 from pydantic import Field
 
@@ -11,6 +12,7 @@ from seatrial.capacity.jobs import job_rows
 from seatrial.capacity.jobs.job_rows import Run
 from seatrial.capacity.jobs.store import JobStore
 from seatrial.capacity.models import Job
+from seatrial.core import demo
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
@@ -22,7 +24,7 @@ from seatrial.inventory.connectors.simulated.slurm import SimulatedSlurm
 from seatrial.inventory.connectors.slurm import Slurm
 from seatrial.inventory.connectors.subprocess_io import TooLong
 from seatrial.inventory.formats import k8s_pods, slurm_queue, slurm_sacct
-from seatrial.inventory.models import Scheduler, Source, Transport
+from seatrial.inventory.models import Asset, Scheduler, Source, Transport
 from seatrial.inventory.models.scheduling import STATE_STALE_AFTER
 from seatrial.inventory.sources.base import HostSettings, Poll, PollResult, Settings
 from seatrial.inventory.sources.schedulers import KubernetesSettings, SlurmSettings
@@ -76,7 +78,8 @@ class SlurmJobsSettings(HostSettings):
         return found
 
     def _connect(self, cluster: Cluster) -> Slurm | SimulatedSlurm:
-        if cluster.assets.filter(name=self.host, transport=Transport.SIMULATED).exists():
+        simulated = Asset.all_objects.filter(cluster=cluster, transport=Transport.SIMULATED)
+        if demo.record() or simulated.filter(Q(name=self.host) | Q(address=self.host)).exists():
             return SimulatedSlurm(simulated_fleet_dir() / self.host)
         return SlurmSettings(host=self.host).connect(cluster)
 

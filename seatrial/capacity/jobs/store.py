@@ -22,7 +22,7 @@ from seatrial.capacity.services import job_accounts
 from seatrial.core import batched_writes
 from seatrial.core.models import Cluster
 from seatrial.core.text import count
-from seatrial.inventory.imports import name_matching
+from seatrial.inventory.identity import NodeFinder
 from seatrial.inventory.imports.base import Effect
 from seatrial.inventory.journal import recording as journal
 
@@ -142,8 +142,12 @@ class JobStore:
     def _link_nodes(self, runs: list[Run], changed: list[Job]) -> set[str]:
         """Links runs to their nodes, and returns the names that match no node."""
         names = {name for run in runs for name in run.nodes}
-        assets = self.cluster.assets.nodes().only("name", "transport", "cluster")
-        nodes = name_matching.match(names, [it for it in assets if it.simulated == self.simulated])
+        found, _ = NodeFinder(self.cluster, names).match(once=False)
+        nodes = {
+            name: it
+            for name, it in found.items()
+            if it.kind == it.Kind.NODE and it.simulated == self.simulated
+        }
         for jobs in _pieces(changed):
             JobNode.objects.filter(job__in=jobs).delete()
         for piece in _pieces(runs):

@@ -41,6 +41,7 @@ class Node:
     borrowed: list[Claim] = field(default_factory=list)  # by jobs, outside what is reserved
     held: list[Span] = field(default_factory=list)
     faulty: list[Span] = field(default_factory=list)  # the holds that a fault caused
+    retired_at: datetime | None = None
 
 
 class Survey:
@@ -54,10 +55,14 @@ class Survey:
         self.tallies: dict[int | None, Tally] = defaultdict(lambda: Tally(edges))
         self.simulated = False
         self.accounted = self._accounted()
-        assets = Asset.objects.nodes().filter(cluster=cluster_id).order_by()
+        # A node that has been retired still counts for the time before that.
+        assets = Asset.all_objects.nodes().filter(cluster=cluster_id).order_by()
+        assets = assets.exclude(retired_at__lte=self.span.start)
         self.nodes = {
-            pk: Node(gpus, transport == Transport.SIMULATED)
-            for pk, gpus, transport in assets.values_list("pk", "gpu_count", "transport")
+            pk: Node(gpus, transport == Transport.SIMULATED, retired_at=retired_at)
+            for pk, gpus, transport, retired_at in assets.values_list(
+                "pk", "gpu_count", "transport", "retired_at"
+            )
         }
         self._read_reservations()
         self._read_holds()
@@ -184,6 +189,8 @@ class Survey:
         if known := self.accounted:
             taken = [(claim.span, claim.gpus) for claim in node.borrowed]
             taken += [(span, node.gpus) for span in node.held]
+            if node.retired_at and node.retired_at < known.end:
+                taken.append((Span(node.retired_at, known.end), node.gpus))
             for span, level in levels([(known, 0), *reserved, *taken]):
                 if level < node.gpus:
                     for piece in within([span], known):

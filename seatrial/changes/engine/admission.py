@@ -46,6 +46,10 @@ def admit(change: Change, waiting: QuerySet[Unit], signal: Signal, since: dateti
         if signal == Signal.REVERT and (why := units.why_superseded(unit.targets.all())):
             units.move(unit, Signal.STOP, why, targets)
             continue
+        if retired := next((node for node in nodes if node.retired_at), None):
+            leave = Signal.STOP if signal == Signal.REVERT else Signal.SKIP
+            units.move(unit, leave, f"{retired} is retired", targets)
+            continue
         if signal == Signal.START and (why := _splits_domain(nodes)):
             units.move(unit, Signal.SKIP, why, targets)
             continue

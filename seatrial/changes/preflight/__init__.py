@@ -134,9 +134,12 @@ def _check_again(change: Change) -> Preflight:
     """The submitted revision, against the inventory and the calendar as they are now."""
     revision = change.submitted
     members = change.targets.select_related("asset__pool")
-    by_name = {target.asset.name: target.asset for target in members}
+    assets = [target.asset for target in members.prefetch_related("asset__aliases")]
+    # A node may have been renamed between the change's end and its rollback.
+    by_name = {alias.name: node for node in assets for alias in node.aliases.all()}
+    by_name |= {node.name: node for node in assets}
     result = Preflight(
-        nodes=list(by_name.values()),
+        nodes=assets,
         layout=[[[by_name[name] for name in unit] for unit in wave] for wave in revision.layout],
         frozen=revision.frozen,
         window=revision.window,

@@ -29,12 +29,14 @@ def resolve(cluster: Cluster, targets: Targets) -> list[Asset]:
 def matching(cluster: Cluster, targets: Targets) -> QuerySet[Asset]:
     rows = Asset.objects.nodes().filter(cluster=cluster)
     if targets.hosts:
+        # A range such as gpu[001-128] stays good when one of its nodes is retired.
         with about("targets.hosts"):
-            rows = rows.filter(pk__in=[node.pk for node in nodes.named(cluster, targets.hosts)])
+            listed = nodes.named_or_retired(cluster, targets.hosts)
+        rows = rows.filter(pk__in=[node.pk for node in listed])
     if targets.exclude:
         # A misspelt exclusion would leave the node in, so unknown names are refused here too.
         with about("targets.exclude"):
-            excluded = nodes.named(cluster, targets.exclude)
+            excluded = nodes.named_or_retired(cluster, targets.exclude)
         rows = rows.exclude(pk__in=[node.pk for node in excluded])
     allocated = Allocation.objects.current().filter(team__name__iexact=targets.team or "")
     if targets.driver:

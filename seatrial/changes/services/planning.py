@@ -61,6 +61,7 @@ def edit(actor: Actor, change: Change, plan: Plan) -> None:
 def submit(actor: Actor, change: Change) -> Revision:
     """Freeze the plan, with its nodes, procedure and suite as they are now, and rehearse it."""
     states.take(actor, Permission.OPERATE, change, accepting(ChangeSignal.SUBMIT), "submitted")
+    clusters.lock(change.cluster_id)  # so that no target is retired or renamed meanwhile
     authors = [*change.contributors.all(), *actor.people]
     checked = preflight.check(change.cluster, change.plan, authors)
     if checked.blockers:

@@ -94,8 +94,8 @@ class Client:
             raise Invalid(f"{problem} Choose from {some(list(choices)) or 'none'}.")
         return choices[name]
 
-    def node(self, name: str, cluster: str | None) -> Row:
-        found = self.rows("nodes/", node=name, cluster=cluster) if name.strip() else []
+    def node(self, name: str, cluster: str | None, **query: str) -> Row:
+        found = self.rows("nodes/", node=name, cluster=cluster, **query) if name.strip() else []
         if not found:
             raise Invalid(f"There is no node “{name}”{f' in {cluster}' if cluster else ''}.")
         if len(found) > 1:

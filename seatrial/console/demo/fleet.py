@@ -34,7 +34,7 @@ AGE_DAYS = 45
 
 def hosts() -> list[SimulatedHost]:
     simulated = Asset.objects.nodes().filter(transport=Transport.SIMULATED)
-    return [_host(name) for name in simulated.values_list("name", flat=True)]
+    return [_host(node.reached_as) for node in simulated]
 
 
 def build(operator: Actor, cluster: Cluster, layout: Layout, tell: Callable[[str], None]) -> None:

@@ -93,7 +93,7 @@ def catch_up(layout: Layout) -> None:
     newest = dict(Minute.objects.values_list("asset").annotate(Max("at")))
     gpus, share = store.gpus_of(nodes), timedelta(minutes=_READINGS // layout.size)
     in_cases = {name for run in runs(layout) if run.trouble for name in run.nodes}
-    for pk, name in nodes.values_list("pk", "name"):
+    for pk, name in ((node.pk, node.reached_as) for node in nodes):
         past = min(now - newest.get(pk, now - PAST), PAST, PAST if name in in_cases else share)
         if past >= timedelta(minutes=1):
             try:

@@ -22,6 +22,7 @@ EDITABLE = {
     "changes": ("plan", "state"),
     "hold-policies": ("enabled", "max_per_hour", "max_held"),
     "job-accounts": ("team",),
+    "nodes": ("name", "address"),
     "pools": (
         *("name", "max_out", "standards", "acceptance_suite"),
         *("idle_check_hours", "idle_check_nodes"),

@@ -134,7 +134,7 @@ class Incidents(Collection):
 
     def visible(self) -> QuerySet[Incident]:
         visible = Incident.objects.visible_to(self.actor)
-        return visible.select_related("cluster").prefetch_related("nodes")
+        return visible.select_related("cluster").with_all_nodes()
 
     def get_serializer_class(self) -> type[IncidentSerializer]:
         return IncidentSerializer if self.action == "list" else IncidentDetailSerializer

@@ -11,7 +11,7 @@ from seatrial.capacity.models import Job
 from seatrial.changes.models import Change, Target
 from seatrial.incidents.models import Incident
 from seatrial.inventory.faults.chart_period import LEAD_IN
-from seatrial.inventory.models import Event, Fault
+from seatrial.inventory.models import Asset, Event, Fault
 
 LOOK_BACK = timedelta(days=7)
 
@@ -44,8 +44,8 @@ def changes(incident: Incident) -> QuerySet[Change]:
 def jobs(incident: Incident) -> QuerySet[Job]:
     """Jobs that ran on the incident's nodes, or anywhere in its cluster if it names none."""
     ran = Job.objects.filter(cluster=incident.cluster_id)
-    if incident.nodes.exists():
-        ran = ran.filter(pk__in=incident.nodes.values("jobs"))
+    if (nodes := Asset.all_objects.filter(incidents=incident)).exists():
+        ran = ran.filter(pk__in=nodes.values("jobs"))
     return ran.ran_during(incident.began_at - LEAD_IN, incident.until)
 
 

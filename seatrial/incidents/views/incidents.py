@@ -32,6 +32,7 @@ from seatrial.incidents.forms import CloseForm, IncidentForm
 from seatrial.incidents.models import Bundle, Incident
 from seatrial.incidents.selectors import related_records
 from seatrial.inventory.faults.chart_period import charts_query
+from seatrial.inventory.models import Asset
 from seatrial.inventory.services import nodes
 from seatrial.inventory.templatetags import inventory
 
@@ -59,7 +60,7 @@ class IncidentTable(Table):
 @page
 def incident_list(request: Request) -> HttpResponse:
     request.actor.require_somewhere(Permission.READ)
-    rows = Incident.objects.visible_to(request.actor).prefetch_related("nodes")
+    rows = Incident.objects.visible_to(request.actor).with_all_nodes()
     menus: dict[str, Any] = {
         "open": [("true", "Open"), ("false", "Closed")],
         "symptom": base.distinct(rows, "symptom"),
@@ -101,7 +102,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
         else:
             return redirect("incident", pk)
     bundles = list(incident.bundles.annotate(size=Sum("files__size")).order_by("-pk")[:50])
-    members = list(incident.nodes.with_status())
+    members = list(Asset.all_objects.filter(incidents=incident).with_status())
     operates = request.actor.can(Permission.OPERATE, incident.cluster_id)
     context = {
         "incident": incident,

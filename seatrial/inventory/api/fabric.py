@@ -186,5 +186,5 @@ class Layouts(Collection):
     lookup_field, lookup_url_kwarg = "asset_id", "pk"
 
     def visible(self) -> QuerySet[Any]:
-        rows = NodeLayout.objects.filter(on_visible_asset(self.actor))
+        rows = NodeLayout.objects.filter(on_visible_asset(self.actor), asset__retired_at=None)
         return rows.select_related("asset").order_by("pk")

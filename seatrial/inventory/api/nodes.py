@@ -11,6 +11,7 @@ from rest_framework.response import Response
 
 from seatrial.core.api.base import Collection, Endpoint, InCluster, Reason, Shape, command, name_of
 from seatrial.core.services import clusters
+from seatrial.inventory.api.corrections import Corrections
 from seatrial.inventory.api.sources import SchedulerStateSerializer
 from seatrial.inventory.filters.nodes import GpuFilter, NicFilter, NodeFilter
 from seatrial.inventory.history.devices import stays
@@ -44,7 +45,8 @@ class NodeSerializer(serializers.ModelSerializer[Asset]):
             *("id", "name", "cluster", "rack", "pool", "nvlink_domain", "teams", "status"),
             *("simulated", "transport", "architecture", "gpu_model", "gpu_count"),
             *("driver_version", "observed_at", "unreachable", "impairment", "problems"),
-            "proven_at",
+            *("proven_at", "address", "retired_at", "retired_reason"),
+            *("reported_again_at", "reported_again_by"),
         ]
 
     def get_teams(self, node: Asset) -> list[str]:
@@ -54,9 +56,16 @@ class NodeSerializer(serializers.ModelSerializer[Asset]):
 class NodeDetailSerializer(NodeSerializer):
     scheduler_states = SchedulerStateSerializer(many=True)
     versions = serializers.SerializerMethodField()
+    aliases = serializers.StringRelatedField[Any](many=True)
 
     class Meta(NodeSerializer.Meta):
-        fields = [*NodeSerializer.Meta.fields, "emptied_slots", "scheduler_states", "versions"]
+        fields = [
+            *NodeSerializer.Meta.fields,
+            "emptied_slots",
+            "scheduler_states",
+            "versions",
+            "aliases",
+        ]
 
     @extend_schema_field(VersionSerializer(many=True))
     def get_versions(self, node: Asset) -> object:
@@ -70,7 +79,7 @@ class Memberships(InCluster):
     nvlink_domain = serializers.CharField(required=False, allow_blank=True)
 
 
-class Nodes(Collection):
+class Nodes(Corrections):
     filterset_class = NodeFilter
     serializer_class = NodeSerializer
     ordering_fields = ["id", "name", "gpu_model", "gpu_count", "observed_at", "proven_at"]

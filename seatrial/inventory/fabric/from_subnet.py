@@ -8,6 +8,7 @@ from datetime import datetime
 from django.db import transaction
 
 from seatrial.core.text import count
+from seatrial.inventory import reports_again
 from seatrial.inventory.fabric import link_roles, port_names
 from seatrial.inventory.fabric.from_host import is_up
 from seatrial.inventory.fabric.graph import DOWN, UNKNOWN, UP, Graph
@@ -184,6 +185,10 @@ class _SubnetUpdate:
         graph = self.graph
         a, b = sorted((port, peer), key=lambda end: (end.on_switch, end.pk))
         self.cabled |= {a.pk, b.pk}
+        if retired := [end.asset for end in (a, b) if end.asset and end.asset.retired_at]:
+            if is_up(row.state or "active"):
+                reports_again.note(retired[0], "its adapter is up in the fabric", graph.at)
+            return
         known = [link for link in (graph.link_at(a), graph.link_at(b)) if link]
         newer = [
             link

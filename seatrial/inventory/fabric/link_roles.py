@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from seatrial.inventory.fabric import comparison, layout, port_names, topology
 from seatrial.inventory.fabric.graph import UP, Graph
-from seatrial.inventory.models import Asset, Link, NodeLayout, PlannedLink, Port, Transport
+from seatrial.inventory.models import Alias, Asset, Link, NodeLayout, PlannedLink, Port, Transport
 from seatrial.inventory.models.fabric import LinkRole, Medium
 
 _MANAGEMENT_BELOW_GBIT_S = 100
@@ -43,10 +43,14 @@ def review(cluster_id: int) -> None:
 
 def match_hosts(graph: Graph, *, simulated: bool = False) -> None:
     """An adapter that no node has reported belongs to the node that its description names."""
+    aliases = Alias.objects.filter(asset__cluster=graph.cluster_id).values_list("name", "asset")
+    own_names = ((asset.name, pk) for pk, asset in graph.assets.items())
     nodes = {
-        port_names.short(asset.name): asset
-        for asset in graph.assets.values()
-        if asset.kind == Asset.Kind.NODE and asset.simulated == simulated
+        port_names.short(name): asset
+        for name, pk in (*aliases, *own_names)
+        if (asset := graph.assets.get(pk))
+        and asset.kind == Asset.Kind.NODE
+        and asset.simulated == simulated
     }
     for port in graph.ports:
         if port.device_id is None and port.host in nodes:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import django_filters as filters
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import QueryDict
 
 from seatrial.core.errors import Invalid
@@ -16,7 +16,7 @@ from seatrial.inventory import version_filters
 from seatrial.inventory.formats import hostlist, versions
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.formats.versions import VersionRange
-from seatrial.inventory.models import Allocation, Device, Event, Hold
+from seatrial.inventory.models import Alias, Allocation, Asset, Device, Event, Hold
 from seatrial.inventory.models.assets import Status
 from seatrial.inventory.selectors.fleet_totals import FleetTotals
 
@@ -90,7 +90,14 @@ class NodeFilter(_Versioned):
     search_fields = ["name", "gpu_model", "rack__name", "pool__name"]
     components = {name: name for name in COMPONENTS}
 
-    node = filters.CharFilter("name")
+    node = filters.CharFilter(method="named", help_text="Its name, or one that it had.")
+    retired = filters.BooleanFilter(
+        "retired_at",
+        lookup_expr="isnull",
+        exclude=True,
+        label="Retired",
+        help_text="They are left out by default. `retired=` lists both kinds.",
+    )
     status = filters.ChoiceFilter(choices=Status.choices, label="Status")
     cluster = filters.CharFilter("cluster__name", label="Cluster")
     pool = filters.CharFilter("pool__name", label="Pool")
@@ -98,14 +105,31 @@ class NodeFilter(_Versioned):
     team = filters.CharFilter(method="of_team", label="Team")
     gpu_model = filters.CharFilter(label="GPU")
 
+    @staticmethod
+    def asks_for_retired(query: Mapping[str, Any]) -> bool:
+        return query.get("status") == Status.RETIRED or query.get("retired") == "true"
+
+    def filter_queryset(self, rows: Rows) -> Any:
+        has_them = "retired" in self.data or self.asks_for_retired(self.data)
+        return super().filter_queryset(rows if has_them else rows.filter(retired_at=None))
+
+    def named(self, rows: Rows, _: str, name: str) -> Rows:
+        taken = Asset.all_objects.filter(cluster=OuterRef("asset__cluster"), name=name)
+        aliases = Alias.objects.filter(~Exists(taken), name=name)
+        return rows.filter(Q(name=name) | Q(pk__in=aliases.values("asset")))
+
     def search_words(self, rows: Rows, text: str) -> Rows:
         if "[" not in text and "," not in text:
             return super().search_words(rows, text)
-        return rows.filter(name__in=hostlist.expand_if_list(text))
+        names = hostlist.expand_if_list(text)
+        aliases = Alias.objects.filter(name__in=names)
+        return rows.filter(Q(name__in=names) | Q(pk__in=aliases.values("asset")))
 
     def matching(self, word: str) -> Q:
         devices = Device.objects.fitted().filter(Q(serial=word) | Q(uid=word))
-        return super().matching(word) | Q(pk__in=devices.values("asset"))
+        aliases = Alias.objects.filter(name__icontains=word)
+        by_other = Q(pk__in=devices.values("asset")) | Q(pk__in=aliases.values("asset"))
+        return super().matching(word) | by_other
 
     def of_team(self, rows: Rows, name: str, team: str) -> Rows:
         # Scoped, or an owner could probe for who else has GPUs on a shared node.

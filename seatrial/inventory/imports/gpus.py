@@ -187,7 +187,7 @@ def _check_gpu_moves(incoming: Incoming[Any], snapshot: Snapshot) -> None:
     """Refuses to move a GPU from a cluster the actor cannot operate, or against a newer reading."""
     uuids = [gpu.uuid for gpu in snapshot.gpus if gpu.uuid]
     elsewhere = Device.objects.gpus().filter(uid__in=uuids).exclude(asset=incoming.node)
-    if elsewhere.exclude(asset__in=Asset.objects.operable_by(incoming.actor)).exists():
+    if elsewhere.exclude(asset__in=Asset.all_objects.operable_by(incoming.actor)).exists():
         raise Forbidden("A GPU in this report belongs to a cluster that you do not operate.")
     journal.watch_nodes(set(elsewhere.values_list("asset", flat=True)))
     since = elsewhere.filter(state=Device.State.PRESENT, asset__observed_at__gte=incoming.at)

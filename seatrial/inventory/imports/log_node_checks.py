@@ -6,13 +6,14 @@ from seatrial.core.errors import Conflict
 from seatrial.core.models import Cluster
 from seatrial.core.text import some
 from seatrial.inventory.formats.log_lines import same_host
-from seatrial.inventory.models import Asset, Device
+from seatrial.inventory.models import Alias, Asset, Device
 
 
 def check_hosts(cluster: Cluster, name: str, hosts: Sequence[str], uuids: Collection[str]) -> None:
-    nodes = Asset.objects.nodes().filter(cluster=cluster).values_list("name", "hostname")
+    nodes = Asset.all_objects.nodes().filter(cluster=cluster).values_list("name", "hostname")
     # Its name here may be an alias, so the name that it gives itself counts too.
-    own_names = nodes.filter(name=name).first() or (name,)
+    aliases = Alias.objects.filter(asset__cluster=cluster, asset__name=name)
+    own_names = [*(nodes.filter(name=name).first() or [name]), *map(str, aliases)]
     if not (others := [host for host in hosts if not _is_among(host, own_names)]):
         return
     # A name that no node has is an old name of this one, if the GPUs are this one's.

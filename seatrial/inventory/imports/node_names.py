@@ -1,17 +1,20 @@
 """Which node each part of a file is about."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
 from seatrial.core.text import some
+from seatrial.inventory import identity
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.base import Output, Results
 from seatrial.inventory.formats.bug_report import BugReport
 from seatrial.inventory.formats.dcgm_exporter import Scrape
 from seatrial.inventory.formats.file_reader import Part, Reading
+from seatrial.inventory.formats.gpus import GpuReport
 from seatrial.inventory.formats.kernel_log import KernelLog
 from seatrial.inventory.imports import log_node_checks
 from seatrial.inventory.imports.gpus import MASKED_UUID
@@ -46,13 +49,14 @@ def name_parts(
             by_path = (given, stem, path.parent.name) if len(parts) == 1 else (None,)
             named.append(Part(_node_of_log(cluster, part, log, node, *by_path), log))
             continue
-        name = node or (part.node and (_known_name(cluster, part.node) or part.node))
+        name, hardware = node or part.node, _hardware(part.output)
         if not name and len(parts) == 1:
-            if part.output.of_one_node:
-                name = given and (_known_name(cluster, given) or given)
-            name = name or _known_name(cluster, stem) or _known_name(cluster, path.parent.name)
+            name = given if part.output.of_one_node else None
+            guesses = (_known_name(cluster, each, hardware) for each in (stem, path.parent.name))
+            name = name or next(filter(None, guesses), None)
         if name and not part.node and isinstance(part.output, BugReport) and part.output.host:
-            log_node_checks.check_hosts(cluster, name, [part.output.host], _uuids(part.output))
+            own = _known_name(cluster, name, hardware) or name
+            log_node_checks.check_hosts(cluster, own, [part.output.host], _uuids(part.output))
         name = name or _node_by_content(cluster, part.output, may_be_new=needed)
         if needed and not name:
             raise Invalid(
@@ -63,10 +67,17 @@ def name_parts(
     return named
 
 
-def node_named(cluster: Cluster, name: str) -> tuple[Asset, bool]:
-    node, is_new = Asset.objects.get_or_create(cluster=cluster, name=hostlist.check_name(name))
+def node_for(cluster: Cluster, part: Part) -> tuple[Asset | None, bool]:
+    """The node that a named part is about, and whether it has just been made."""
+    if not (name := part.node):
+        return None, False
+    hardware = _hardware(part.output)
+    if (node := identity.find(cluster, hostlist.check_name(name), hardware)) is None:
+        return Asset.objects.create(cluster=cluster, name=name), True
     require_real(node)
-    return node, is_new
+    if hardware.gpus:
+        identity.learn_name(node, name)
+    return node, False
 
 
 def _node_of_log(
@@ -82,7 +93,7 @@ def _node_of_log(
         return name
     if not node and part.node:
         return _known_name(cluster, part.node) or part.node
-    name = node or (given and (_known_name(cluster, given) or given))
+    name = (told := node or given) and (_known_name(cluster, told) or told)
     if name := name or next(filter(None, (_known_name(cluster, each) for each in guesses)), None):
         hosts = log.named_hosts or ([log.host] if log.host else [])
         log_node_checks.check_hosts(cluster, name, hosts, _uuids(log))
@@ -109,17 +120,14 @@ def _by_exporter_host(part: Part) -> list[Part]:
     ]
 
 
-def _known_name(cluster: Cluster, name: str) -> str | None:
-    """The inventory's name for a node, ignoring case and a domain that the inventory leaves out.
-
-    Failing that, the name of the one node that reports this as its hostname.
-    """
-    nodes = Asset.objects.nodes().filter(cluster=cluster).values_list("name", flat=True)
-    short = name if name[:1].isdigit() else name.partition(".")[0]
-    if found := nodes.filter(name=name).first() or nodes.filter(name__iexact=short).first():
-        return found
-    by_own_name = list(nodes.filter(hostname__iexact=name)[:2]) if name else []
-    return by_own_name[0] if len(by_own_name) == 1 else None
+def _known_name(
+    cluster: Cluster, name: str, hardware: identity.Hardware = identity.UNKNOWN
+) -> str | None:
+    """The inventory's name for a node."""
+    with suppress(identity.Ambiguous):
+        if name and (node := identity.find(cluster, name, hardware)) and node.kind == "node":
+            return node.name
+    return None
 
 
 def _node_by_content(cluster: Cluster, output: Output, *, may_be_new: bool = False) -> str | None:
@@ -127,15 +135,20 @@ def _node_by_content(cluster: Cluster, output: Output, *, may_be_new: bool = Fal
 
     An unknown host name is the last resort, because in a container it is the container's name.
     """
-    if output.host and (name := _known_name(cluster, output.host)):
-        return name
+    if output.host and _known_name(cluster, output.host, _hardware(output)):
+        return output.host
     uuids = _uuids(output)
-    known = Device.objects.gpus().fitted().filter(asset__cluster=cluster, uid__in=uuids)
+    known = Device.objects.gpus().last_fitted().filter(asset__cluster=cluster, uid__in=uuids)
     # Require a majority, so that one moved GPU does not attribute the file to its new node.
     for name, held in Counter(known.values_list("asset__name", flat=True)).most_common(1):
         if 2 * held > len(uuids):
             return name
     return output.host if may_be_new else None
+
+
+def _hardware(output: Output) -> identity.Hardware:
+    """Only from a report of the node as a whole: a log or a benchmark names just some GPUs."""
+    return identity.Hardware.of(_uuids(output) if isinstance(output, GpuReport | Scrape) else ())
 
 
 def _uuids(output: Output) -> set[str]:

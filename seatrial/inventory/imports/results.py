@@ -22,6 +22,7 @@ class ImportResult(TextChoices):
     DUPLICATE = "duplicate", "Already imported"
     OUTDATED = "outdated", "Kept as history"
     OVERTAKEN = "overtaken", "Left out for a later edit"
+    RETIRED = "retired", "Left out, since the node is retired"
 
 
 @dataclass

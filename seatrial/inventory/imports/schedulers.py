@@ -9,6 +9,7 @@ from typing import Any
 from seatrial.core import batched_writes
 from seatrial.core.models import Cluster
 from seatrial.core.text import count, some
+from seatrial.inventory import reports_again
 from seatrial.inventory.formats import k8s_nodes, slurm_nodes
 from seatrial.inventory.formats.base import integer
 from seatrial.inventory.formats.k8s_nodes import KubernetesNodes
@@ -107,8 +108,13 @@ def _of_kubernetes(node: k8s_nodes.Node) -> Listed:
 def _store(incoming: Incoming[Any], scheduler: Scheduler, listed: list[Listed]) -> Effect:
     effect, by_name = Effect(), {each.state.name: each for each in listed}
     with_gpus = {name for name, each in by_name.items() if each.gpu_count}
+
+    def on_retired(name: str, node: Asset) -> None:
+        if not by_name[name].state.out:
+            reports_again.note(node, f"{scheduler.label} has it in service", incoming.at)
+
     nodes = name_matching.match_or_add_nodes(
-        incoming.cluster, by_name, may_add=with_gpus, effect=effect
+        incoming.cluster, by_name, may_add=with_gpus, effect=effect, on_retired=on_retired
     )
     if others := [name for name in by_name if name not in nodes and name not in with_gpus]:
         effect.notes.append(
@@ -118,8 +124,8 @@ def _store(incoming: Incoming[Any], scheduler: Scheduler, listed: list[Listed]) 
     for piece in batched_writes.pieces(list(nodes), _AT_ONCE):
         found = {nodes[name]: by_name[name] for name in piece}
         if batched_writes.is_accepted():  # others may have edited the nodes between batches
-            fresh = Asset.all_objects.in_bulk([node.pk for node in found])
-            found = {fresh[node.pk]: each for node, each in found.items()}
+            fresh = Asset.objects.in_bulk([node.pk for node in found])
+            found = {fresh[node.pk]: each for node, each in found.items() if node.pk in fresh}
         journal.watch_nodes([node.pk for node in found], [tables.STATES, tables.VERSIONS])
         _store_states(found, scheduler, incoming.at, effect)
         for node in found:

@@ -45,6 +45,7 @@ def _unchanged_nodes(reports: Reports, at: datetime) -> set[Asset]:
         node: snapshot
         for node, snapshot in reports.items()
         if node.observed_at and node.observed_at <= at and not node.unreachable
+        if not node.retired_at
         if node.host_identity == identity_of(snapshot) and not snapshot.xids
         if node.report_digest == digest_of(snapshot)
     }

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from seatrial.core.text import count, printable
-from seatrial.inventory import nvlink_domains
+from seatrial.inventory import nvlink_domains, reports_again
 from seatrial.inventory.fabric.from_host import observe_ports, take_links, with_moved_counters
 from seatrial.inventory.fabric.graph import Graph
 from seatrial.inventory.faults import from_logs, from_readings
@@ -35,6 +35,7 @@ class IngestResult(StrEnum):
     CHANGED = "changed"
     UNCHANGED = "unchanged"
     OUTDATED = "outdated"
+    RETIRED = "retired"
 
 
 @transaction.atomic
@@ -43,6 +44,9 @@ def ingest(
 ) -> IngestResult:
     """Store the snapshot that a source took at `at`. `contacted` is false for a saved file."""
     node.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
+    if node.retired_at:
+        reports_again.note(node, "it was read", at)
+        return IngestResult.RETIRED
     if node.observed_at and at < node.observed_at:
         return IngestResult.OUTDATED
     return ingest_reports([(Intake(node, at), snapshot)], contacted=contacted)[0]
@@ -132,6 +136,8 @@ def _finish(intake: Intake, snapshot: Snapshot, last_boot: str, *, is_new: bool)
 @transaction.atomic
 def note_unreachable(node: Asset, reason: str) -> None:
     node.refresh_from_db(from_queryset=Asset.all_objects.select_for_update(no_key=True))
+    if node.retired_at:
+        return
     if not node.unreachable:
         event = Event(asset=node, kind=Event.Kind.CONTACT, at=timezone.now(), summary="Unreachable")
         save_events(node, [event])

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -23,6 +23,11 @@ class DeviceQuerySet(OnAssetQuerySet["Device"]):
     def fitted(self) -> Self:
         """Those that a node should have: a missing device is a fault, not a smaller node."""
         return self.exclude(state=Device.State.REMOVED)
+
+    def last_fitted(self) -> Self:
+        """Those that are fitted, and those that were when their node was retired."""
+        left = Placement.objects.filter(device=OuterRef("pk"), until=OuterRef("asset__retired_at"))
+        return self.filter(~Q(state=Device.State.REMOVED) | Exists(left))
 
 
 class Device(models.Model):
@@ -130,6 +135,10 @@ class VersionQuerySet(OnAssetQuerySet["Version"]):
     def fitted(self) -> Self:
         """Those of the hardware in use: not of a removed device, nor of a retired node."""
         return self.filter(asset__retired_at=None).exclude(device__state=Device.State.REMOVED)
+
+    def last_fitted(self) -> Self:
+        fitted = Device.objects.last_fitted().filter(pk=OuterRef("device"))
+        return self.filter(Q(device=None) | Exists(fitted))
 
 
 class Version(models.Model):

@@ -99,10 +99,11 @@ class EventQuerySet(OnAssetQuerySet["Event"]):
         quoted = in_force.alias(line=line).filter(line__contains=F("reason"))
         of_hold = Q(~Exists(quoted), kind=Event.Kind.HOLD)
         of_scheduler = Q(~Exists(in_force), ~_in_unseen_outage(actor), kind=Event.Kind.SCHEDULER)
-        of_hardware = ~Q(kind__in=[Event.Kind.HOLD, Event.Kind.SCHEDULER])
-        return (while_own(actor, "at") & (of_hold | of_scheduler | _BACK_IN_SERVICE)) | (
-            of_hardware & while_own_or_unallocated(actor, "at")
-        )
+        of_record = Q(kind=Event.Kind.CORRECTION)
+        of_hardware = ~Q(kind__in=[Event.Kind.HOLD, Event.Kind.SCHEDULER, Event.Kind.CORRECTION])
+        return (
+            while_own(actor, "at") & (of_hold | of_scheduler | of_record | _BACK_IN_SERVICE)
+        ) | (of_hardware & while_own_or_unallocated(actor, "at"))
 
 
 def _in_unseen_outage(actor: Actor) -> Q:

@@ -14,10 +14,13 @@ MAX_RACKS_IN_MENU = 120
 
 
 def nodes(actor: Actor) -> QuerySet[Asset]:
-    """With `status`, the running `driver`, and `known_allocations`: those the viewer may know."""
+    """With `status`, the running `driver`, and `known_allocations`: those the viewer may know.
+
+    Retired nodes are among them, and `NodeFilter` leaves those out unless it is asked for them.
+    """
     known = Allocation.objects.visible_to(actor).current().select_related("team")
     return (
-        Asset.objects.nodes()
+        Asset.all_objects.nodes()
         .visible_to(actor)
         .with_status()
         .annotate(driver=_running("driver", asset=OuterRef("pk")))

@@ -1,6 +1,7 @@
 """Reading hosts into the inventory: one leased task a host, so that they run side by side."""
 
 import socket
+from contextlib import suppress
 from datetime import datetime
 
 from django.db import transaction
@@ -8,17 +9,18 @@ from django.utils import timezone
 
 from seatrial.core import audit, leases, streams
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict, Invalid, about
+from seatrial.core.errors import Conflict, Invalid, Refused, about
 from seatrial.core.leases import Lease
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.text import count, printable
-from seatrial.inventory import acceptance
+from seatrial.inventory import acceptance, identity, reports_again
 from seatrial.inventory.connectors.hosts import host_of, kubernetes_source
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.k8s_nodes import KubernetesNodes
+from seatrial.inventory.formats.log_lines import same_host
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.imports import name_matching
 from seatrial.inventory.imports.base import Effect, Incoming
@@ -57,14 +59,16 @@ def discover(
         with about("transport"):
             kubernetes_source(cluster)
     names = hostlist.expand(host_list)
-    switches = Asset.objects.filter(cluster=cluster, name__in=names, kind=Asset.Kind.SWITCH)
-    if switch := switches.first():
-        raise Invalid(f"{switch} is a switch, not a node. Leave it out.", field="hosts")
-    known = Asset.objects.filter(cluster=cluster, name__in=names).exclude(transport=Transport.NONE)
-    if transport in Transport.remote():
-        known = known.exclude(transport__in=Transport.remote())
+    finder, transports = identity.NodeFinder(cluster, names, by_hostname=False), {}
+    for name in names:
+        if node := _named(finder, name):
+            if node.kind == Asset.Kind.SWITCH:
+                raise Invalid(f"{node} is a switch, not a node. Leave it out.", field="hosts")
+            moves = transport in Transport.remote() and node.transport in Transport.remote()
+            is_meant = name == node.name or not transport
+            if node.transport != Transport.NONE and is_meant and not moves:
+                transports[name] = node.transport
     transport = transport or default
-    transports = dict(known.values_list("name", "transport"))
     discovery = Discovery.objects.create(
         cluster=cluster,
         host_list=hostlist.fold(names),
@@ -130,7 +134,7 @@ def discover_local(
 ) -> Discovery:
     """Read the console's own machine. Steps would run there too, so it takes an administrator."""
     actor.require(Permission.ADMINISTER, None)
-    known = Asset.objects.filter(cluster=cluster, transport=Transport.LOCAL).first()
+    known = Asset.all_objects.filter(cluster=cluster, transport=Transport.LOCAL).first()
     name = hostlist.check_name(name or (known.name if known else socket.gethostname()))
     return discover(actor, cluster, name, transport=Transport.LOCAL, rack=rack, pool=pool)
 
@@ -139,14 +143,23 @@ def read_host(pk: int) -> None:
     leases.work(DiscoveryHost.objects.select_related("discovery__cluster"), pk, _read)
 
 
+def _named(finder: identity.NodeFinder, name: str) -> Asset | None:
+    """If the name fits several, the hardware will tell."""
+    with suppress(identity.Ambiguous):
+        return finder.find(name)
+    return None
+
+
 def _read(lease: Lease[DiscoveryHost]) -> None:
     row, cluster = lease.row, lease.row.discovery.cluster
-    row.asset = Asset.objects.filter(cluster=cluster, name=row.name).first()
+    named = _named(identity.NodeFinder(cluster, [row.name], by_hostname=False), row.name)
+    row.asset = named if named and row.name in (named.name, named.address) else None
+    # A known node is reached as before. Any other name is tried just as it was given.
+    asked = row.asset or Asset(cluster=cluster, name=row.name)
     # Dated from its start, so that a slow read cannot overwrite one that overtook it.
     asked_at = timezone.now()
     try:
-        node = row.asset or Asset(cluster=cluster, name=row.name)
-        snapshot = host_of(node, row.transport).snapshot()
+        snapshot = host_of(asked, row.transport).snapshot()
     except HostError as error:
         with lease.commit():
             if row.asset and row.asset.transport == row.transport:
@@ -154,42 +167,73 @@ def _read(lease: Lease[DiscoveryHost]) -> None:
             _finish(lease, DiscoveryHost.State.FAILED, str(error))
         return
     with lease.commit():
-        if duplicate := _same_host_under_another_name(row, snapshot):
-            # Under two names, one host could be in two changes at once.
-            other = (
-                duplicate.name
-                if duplicate.cluster_id == cluster.pk
-                else "a node of another cluster"
-            )
-            _finish(lease, DiscoveryHost.State.FAILED, f"This is the same host as {other}.")
+        if row.asset is None:
+            clusters.lock(cluster.pk)  # two names of one new machine may be read side by side
+        try:
+            node = _node_of(row, snapshot)
+        except Refused as refusal:
+            _finish(lease, DiscoveryHost.State.FAILED, str(refusal))
+            return
+        if node.retired_at:
+            row.asset = node
+            reports_again.note(node, f"it answered as {row.name}", asked_at)
+            _finish(lease, DiscoveryHost.State.FAILED, reports_again.explanation(node))
         else:
-            _finish(lease, DiscoveryHost.State.READ, _store(row, snapshot, asked_at))
+            pool_before = node.pool_id
+            _enrol(row, node, asked.reached_as)
+            found = _store(row, node, snapshot, asked_at)
+            acceptance.join(node, pool_before)
+            _finish(lease, DiscoveryHost.State.READ, found)
 
 
-def _same_host_under_another_name(row: DiscoveryHost, snapshot: Snapshot) -> Asset | None:
-    if not (identity := identity_of(snapshot)):
-        return None
-    same_host = Asset.objects.filter(host_identity=identity)
-    return same_host.exclude(cluster=row.discovery.cluster, name=row.name).first()
+def _node_of(row: DiscoveryHost, snapshot: Snapshot) -> Asset:
+    """The node that has answered, which is unsaved if it is new."""
+    cluster = row.discovery.cluster
+    hardware = {row.name: identity.Hardware.in_snapshot(snapshot)}
+    node = identity.NodeFinder(cluster, hardware, hardware, by_hostname=False).find(row.name)
+    # Under two names, one host could be in two changes at once.
+    running = Asset.all_objects.exclude(host_identity="").exclude(pk=node.pk if node else None)
+    other = running.filter(host_identity=identity_of(snapshot)).first()
+    if other and other.cluster_id != cluster.pk:
+        raise Conflict("This is the same host as a node of another cluster.")
+    if other and node:
+        raise Conflict(f"This is the same host as {other}.")
+    if (node := node or other) is None:
+        return Asset(cluster=cluster, name=row.name)
+    names = [node.name, node.reached_as, *node.aliases.values_list("name", flat=True)]
+    is_its_name = any(same_host(row.name, name) for name in names)
+    ways = {node.transport, row.transport} - {Transport.NONE}
+    may_go_this_way = len(ways) == 1 or ways <= set(Transport.remote())
+    if not (may_go_this_way and (is_its_name or _is_out_of_reach(node))):
+        raise Conflict(f"This is the same host as {node}.")
+    return node
 
 
-def _store(row: DiscoveryHost, snapshot: Snapshot, at: datetime) -> str:
-    discovery = row.discovery
-    memberships = {"rack": discovery.rack, "pool": discovery.pool}
-    pool_before = row.asset.pool_id if row.asset else None
-    row.asset, _ = Asset.objects.update_or_create(
-        cluster=discovery.cluster,
-        name=row.name,
-        defaults={"transport": row.transport}
-        | {kind: group for kind, group in memberships.items() if group},
-    )
-    outcome = ingest(row.asset, snapshot, at=at)
-    acceptance.join(row.asset, pool_before)
+def _is_out_of_reach(node: Asset) -> bool:
+    return node.transport == Transport.NONE or bool(node.unreachable or node.retired_at)
+
+
+def _enrol(row: DiscoveryHost, node: Asset, answered_as: str) -> None:
+    """Give the node its groups, and the way that has just led to it if it lacks one."""
+    if _is_out_of_reach(node) or node.transport != row.transport:
+        node.address = "" if answered_as == node.name else answered_as
+    if node.pk is None:  # whichever node this name led to, it does so no longer
+        Asset.all_objects.filter(cluster=node.cluster, address=node.name).update(address="")
+    discovery, node.transport = row.discovery, row.transport
+    node.rack, node.pool = discovery.rack or node.rack, discovery.pool or node.pool
+    node.save(update_fields=["address", "transport", "rack", "pool"] if node.pk else None)
+    identity.learn_name(node, row.name)
+    row.asset = node
+
+
+def _store(row: DiscoveryHost, node: Asset, snapshot: Snapshot, at: datetime) -> str:
+    outcome = ingest(node, snapshot, at=at)
     found = f"{outcome.capitalize()}: {count(len(snapshot.gpus), 'GPU')}"
     if snapshot.driver_version:
         found += f", driver {snapshot.driver_version}"
+    known_as = [f"It is known as {node}."] if node.name != row.name else []
     details = dict.fromkeys(problem.detail for problem in snapshot.problems)
-    return " ".join([f"{found}.", *list(details)[:3]])
+    return " ".join([f"{found}.", *known_as, *list(details)[:3]])
 
 
 def _finish(lease: Lease[DiscoveryHost], state: str, message: str) -> None:

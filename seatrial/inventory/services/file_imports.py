@@ -20,10 +20,12 @@ from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.text import printable
+from seatrial.inventory import identity, reports_again
 from seatrial.inventory.formats import csaf, hostlist
 from seatrial.inventory.formats.base import Output, Results
 from seatrial.inventory.formats.file_reader import Part, Reading
 from seatrial.inventory.formats.kinds import KINDS
+from seatrial.inventory.formats.log_lines import same_host
 from seatrial.inventory.formats.nccl_tests import NcclResults
 from seatrial.inventory.imports import node_names, spreadsheets
 from seatrial.inventory.imports.base import Effect, Incoming
@@ -31,7 +33,7 @@ from seatrial.inventory.imports.results import COMPANION, FileResult, ImportResu
 from seatrial.inventory.imports.stores import STORES
 from seatrial.inventory.journal import recording as journal
 from seatrial.inventory.journal.tables import ASSETS
-from seatrial.inventory.models import Asset, Event, Import, ImportStep, Report, Transport
+from seatrial.inventory.models import Asset, Event, Import, ImportStep, Report
 from seatrial.inventory.models.reports import FOR_TEAM_OWNERS
 from seatrial.inventory.sheets.sheet_reader import Book
 from seatrial.inventory.unfinished_imports import UnfinishedImport
@@ -193,16 +195,18 @@ def _store_file(job: _Import, name: str, reading: Reading) -> list[PartResult]:
     ):
         batched_writes.allow_commit()
         try:
-            node, is_new = (
-                node_names.node_named(job.cluster, part.node) if part.node else (None, False)
-            )
+            node, is_new = node_names.node_for(job.cluster, part)
             date = job.date_of(part.output, node)
             report = _report(job, name, reading.kind.name, part.output, node)
             # A clock that is ahead must not lock out the readings that follow.
             report.taken_at, report.dated = min(date or now, now), date is not None
-            results.append(_store_part(job, part, report, is_new=is_new))
+            if node and node.retired_at:
+                results.append(_left_retired(node, report))
+                continue
+            stored = _store_part(job, part, report, is_new=is_new)
+            results.append(_under_its_name(node, stored) if node else stored)
             for section in part.sections:
-                inner = replace(job, node=part.node or "", taken_at=date)
+                inner = replace(job, node=node.name if node else "", taken_at=date)
                 results += _store_file(inner, name, section)
         except Refused as refusal:
             if not batched_writes.is_accepted():
@@ -225,6 +229,18 @@ def _report(job: _Import, name: str, kind: str, output: Output, node: Asset | No
         imported_by=job.actor.name,
         site_wide=kind == csaf.KIND and job.actor.can(Permission.OPERATE, None),
     )
+
+
+def _under_its_name(node: Asset, result: PartResult) -> PartResult:
+    if result.node and not same_host(result.node, node.name):
+        result.notes.append(f"{result.node} is the machine that is known as {node}.")
+    return replace(result, node=node.name)
+
+
+def _left_retired(node: Asset, report: Report) -> PartResult:
+    reports_again.note(node, f"{report.file_name} was imported for it", report.taken_at)
+    notes = [reports_again.explanation(node)]
+    return PartResult(node.name, ImportResult.RETIRED, report.summary, [], notes, None)
 
 
 def _overtaken(job: _Import, name: str, part: Part, refusal: Refused) -> PartResult:
@@ -311,8 +327,8 @@ def _note_on_timelines(report: Report, output: Output) -> None:
     nodes = {report.asset} if report.asset else set()
     if isinstance(output, NcclResults):
         hosts = {host for test in output.tests for host in test.hosts}
-        ranks = Asset.objects.nodes().filter(cluster=report.cluster, name__in=hosts)
-        nodes |= set(ranks.exclude(transport=Transport.SIMULATED))
+        ranks, _ = identity.NodeFinder(report.cluster, hosts).match(once=False)
+        nodes |= {it for it in ranks.values() if it.kind == Asset.Kind.NODE and not it.simulated}
     Event.objects.bulk_create(
         Event(
             asset=node,

@@ -115,6 +115,20 @@ def release_own(own: Iterable[Hold], reason: str) -> None:
         _release(Actor.system(), hold, reason)
 
 
+def set_aside(node: Asset, at: datetime) -> list[Hold]:
+    """End a retiring node's holds. Nobody is told that it is back, since it is not."""
+    active = list(node.holds.active())
+    node.holds.active().update(released_at=at, untold_since=None)
+    return active
+
+
+def place_again(node: Asset, hold: Hold) -> None:
+    """For the same holder, once the node has been brought back."""
+    again = Hold(asset=node, kind=hold.kind, reason=hold.reason, placed_by=hold.placed_by)
+    again.cause_kind, again.cause_id = hold.cause_kind, hold.cause_id
+    _place(Actor.system(), again)
+
+
 def take_breaches(own: QuerySet[Hold]) -> list[str]:
     """The nodes resumed from outside despite these holds since the last call. Clears the flags."""
     if found := dict(own.filter(breached=True).values_list("pk", "asset__name")):
@@ -142,7 +156,9 @@ def _require_future(expected_end: datetime | None) -> None:
 
 
 def _place(actor: Actor, hold: Hold) -> Hold:
-    hold.placed_by = actor.user
+    if hold.asset.retired_at:
+        raise Conflict(f"{hold.asset} is retired.")
+    hold.placed_by = hold.placed_by or actor.user
     if hold.kind not in _SEND_THEIR_OWN_NOTICES:
         hold.untold_since = hold.placed_at
     hold.save()

@@ -17,6 +17,7 @@ from seatrial.inventory import acceptance, nvlink_domains, standard_checks
 from seatrial.inventory.faults import recording
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import COMPONENTS
+from seatrial.inventory.identity import NodeFinder
 from seatrial.inventory.ingest import summarise_gpus
 from seatrial.inventory.ingest.version_summary import summarise_versions
 from seatrial.inventory.models import (
@@ -35,14 +36,23 @@ _MEMBERSHIPS = {Rack: "rack", Pool: "pool", NvLinkDomain: "nvlink_domain"}
 
 
 def named(cluster: Cluster, host_list: str) -> list[Asset]:
-    """The nodes of a host list, all of which must exist. The caller has authorised."""
+    """The nodes of a host list, all of which must be in use. The caller has authorised."""
+    found = named_or_retired(cluster, host_list)
+    if retired := [node.name for node in found if node.retired_at]:
+        raise Invalid(f"Retired: {hostlist.fold(retired)}.", field="hosts")
+    return found
+
+
+def named_or_retired(cluster: Cluster, host_list: str) -> list[Asset]:
+    """Each name may be in any case, with or without its domain, or one that the node had before."""
     names = hostlist.expand(host_list)
-    found = list(Asset.objects.nodes().filter(cluster=cluster, name__in=names))
-    if unknown := set(names) - {node.name for node in found}:
+    finder = NodeFinder(cluster, names)
+    found = {name: it for name in names if (it := finder.find(name)) and it.kind == Asset.Kind.NODE}
+    if unknown := set(names) - found.keys():
         raise Invalid(
             f"Not in the inventory of {cluster}: {hostlist.fold(unknown)}.", field="hosts"
         )
-    return found
+    return sorted(set(found.values()), key=lambda node: node.name)
 
 
 def one_named(cluster: Cluster, name: str) -> Asset:

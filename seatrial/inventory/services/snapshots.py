@@ -16,7 +16,7 @@ from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.text import count, some
-from seatrial.inventory import acceptance
+from seatrial.inventory import acceptance, identity
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest import IngestResult
@@ -26,6 +26,7 @@ from seatrial.inventory.services import nodes
 
 # The cluster is locked while they are stored.
 MAX_NODES = 256
+_NOT_STORED = (IngestResult.OUTDATED, IngestResult.RETIRED)
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,9 @@ def receive(
     for node in new.values():
         acceptance.join(node, None)
     for each in sent:
-        if each.name in known and outcomes[known[each.name]] is not IngestResult.OUTDATED:
-            _move(actor, cluster, known[each.name], each)
+        if (had := known.get(each.name)) and outcomes[had] not in _NOT_STORED:
+            identity.learn_name(had, each.name)
+            _move(actor, cluster, had, each)
     _record(actor, cluster, outcomes)
     by_name = known | new
     return [(by_name[each.name], outcomes[by_name[each.name]]) for each in sent]
@@ -68,7 +70,7 @@ def receive(
 def _check(actor: Actor, sent: Sequence[Sent]) -> None:
     if not 1 <= len(sent) <= MAX_NODES:
         raise Invalid(f"Send from 1 to {MAX_NODES} nodes at a time, not {len(sent):,}.")
-    names = Counter(hostlist.check_name(each.name) for each in sent)
+    names = Counter(hostlist.check_name(each.name).lower() for each in sent)
     gpus = Counter(gpu.uuid for each in sent for gpu in each.snapshot.gpus if gpu.uuid)
     for what, counts in (("node", names), ("GPU", gpus)):
         if twice := [name for name, times in counts.items() if times > 1]:
@@ -81,9 +83,14 @@ def _check(actor: Actor, sent: Sequence[Sent]) -> None:
 
 
 def _known(cluster: Cluster, sent: Sequence[Sent]) -> dict[str, Asset]:
-    rows = Asset.objects.filter(cluster=cluster, name__in=[each.name for each in sent])
-    locked = rows.select_for_update(no_key=True, of=["self"]).order_by("pk")
-    known = {node.name: node for node in locked.select_related("rack", "pool")}
+    hardware = {each.name: identity.Hardware.in_snapshot(each.snapshot) for each in sent}
+    found, doubtful = identity.NodeFinder(cluster, hardware, hardware).match()
+    if doubtful:
+        raise Invalid(f"Several nodes could be {some(doubtful)}. Give the full names.")
+    rows = Asset.all_objects.filter(pk__in=[node.pk for node in found.values()]).order_by("pk")
+    locked = rows.select_for_update(no_key=True, of=["self"]).select_related("rack", "pool")
+    by_id = {node.pk: node for node in locked}
+    known = {name: by_id[node.pk] for name, node in found.items()}
     for node in known.values():
         nodes.require_real(node)
     return known

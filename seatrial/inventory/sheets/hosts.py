@@ -1,12 +1,11 @@
 """The nodes that a sheet's cells name."""
 
 import re
-from collections import defaultdict
 
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
-from seatrial.inventory.fabric.port_names import short
 from seatrial.inventory.formats import hostlist
+from seatrial.inventory.identity import Ambiguous, NodeFinder
 from seatrial.inventory.models import Asset
 from seatrial.inventory.sheets.base import CellError, Row
 from seatrial.inventory.sheets.grid import MAX_ROWS
@@ -16,13 +15,10 @@ HEADINGS = "node, nodes, node name, host, hosts, host name, server, machine"
 
 class Hosts:
     def __init__(self, cluster: Cluster) -> None:
-        self._alike: dict[str, list[Asset]] = defaultdict(list)
-        self._named = 0
-        for asset in cluster.assets.select_related("rack", "pool", "nvlink_domain"):
-            self.add(asset)
+        self._finder, self._named = NodeFinder(cluster), 0
 
     def add(self, asset: Asset) -> None:
-        self._alike[short(asset.name)].append(asset)
+        self._finder.add(asset)
 
     def names_in(self, row: Row, key: str) -> list[str]:
         text = row.name(key, needed=True)
@@ -41,15 +37,12 @@ class Hosts:
         return names
 
     def find(self, name: str, key: str) -> Asset | None:
-        """Allows for letter case, and for a domain on one side only."""
-        alike = self._alike.get(short(name), [])
-        found = [each for each in alike if each.name == name] or [
-            each
-            for each in alike
-            if each.name.lower() == name.lower() or "." not in name or "." not in each.name
-        ]
-        if len(found) > 1:
-            raise CellError(key, f"{name} could be {found[0]} or {found[1]}.")
-        if found and found[0].kind != Asset.Kind.NODE:
-            raise CellError(key, f"{name} is a {found[0].kind}, not a node.")
-        return found[0] if found else None
+        try:
+            found = self._finder.find(name)
+        except Ambiguous as error:
+            raise CellError(key, str(error)) from None
+        if found and found.kind != Asset.Kind.NODE:
+            raise CellError(key, f"{name} is a {found.kind}, not a node.")
+        if found and found.retired_at:
+            raise CellError(key, f"{name} is retired. Bring it back, or take it off the sheet.")
+        return found

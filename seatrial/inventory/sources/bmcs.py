@@ -9,6 +9,7 @@ from seatrial.core.actors import Actor
 from seatrial.core.credentials import Credential
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.models import Cluster
+from seatrial.inventory import identity
 from seatrial.inventory.connectors import redfish
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.redfish import FirmwareInventory
@@ -42,12 +43,13 @@ class RedfishSettings(Settings):
     def poll(self, poll: Poll) -> PollResult:
         urls = self.urls()
         credential = self._credential(poll.cluster, urls)
+        known, _ = identity.NodeFinder(poll.cluster, urls).match()
+        in_use = [name for name in urls if not (name in known and known[name].retired_at)]
         login = (credential.username or "", credential.secret(), credential.tls())
 
         def store(name: str, answer: FirmwareInventory) -> None:
-            node = poll.cluster.assets.nodes().filter(name=name).first()
             # Only once its BMC has answered, so that a typo in the list adds no node.
-            node = node or name_matching.match_or_add_nodes(
+            node = name_matching.match_or_add_nodes(
                 poll.cluster, [name], may_add=[name], effect=Effect()
             ).get(name)
             if not node or node.simulated:
@@ -56,7 +58,7 @@ class RedfishSettings(Settings):
 
         return batched_polls.poll_in_batches(
             poll,
-            list(urls),
+            in_use,
             lambda name: redfish.read_firmware(urls[name], *login),
             store,
             noun="BMC",
@@ -84,8 +86,11 @@ class RedfishSettings(Settings):
 def url_of(node: Asset) -> str:
     sources = node.cluster.sources.filter(kind=Source.Kind.REDFISH)
     for source in sources:
-        if url := RedfishSettings.from_data(source.settings).urls().get(node.name):
-            return url
+        urls = RedfishSettings.from_data(source.settings).urls()
+        for name in (node.address, node.name, *node.aliases.values_list("name", flat=True)):
+            # Another machine may have taken a name that it had.
+            if name in urls and identity.find(node.cluster, name) == node:
+                return urls[name]
     raise Invalid(f"No Redfish source gives the address of the BMC of {node}.")
 
 

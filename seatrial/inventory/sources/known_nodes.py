@@ -69,5 +69,5 @@ def _work_holds() -> QuerySet[Hold]:
 
 def _require_same_host(node: Asset, snapshot: Snapshot) -> None:
     identity = identity_of(snapshot)
-    if identity and Asset.objects.filter(host_identity=identity).exclude(pk=node.pk).exists():
+    if identity and Asset.all_objects.filter(host_identity=identity).exclude(pk=node.pk).exists():
         raise Conflict("Its name now leads to a host that is known under another.")

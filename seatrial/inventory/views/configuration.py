@@ -60,7 +60,7 @@ def fleet(request: Request) -> HttpResponse:
 @page
 def of_node(request: Request, pk: int) -> HttpResponse:
     """The node's page loads this card separately, since the audit has to read the whole pool."""
-    node = get_object_or_404(Asset.objects.nodes().visible_to(request.actor), pk=pk)
+    node = get_object_or_404(Asset.all_objects.nodes().visible_to(request.actor), pk=pk)
     checks = configuration_audit.of_node(request.actor, node)
     outcomes = [check.outcome for check in checks]
     context = {

@@ -10,15 +10,15 @@ from seatrial.core.forms.moments import read_moment
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
 from seatrial.core.views.base import Request, action, back, page, reason, reporting
-from seatrial.core.views.lists import Table, listing
+from seatrial.core.views.lists import listing
 from seatrial.inventory.filters.nodes import HoldFilter
 from seatrial.inventory.models import Hold
 from seatrial.inventory.services import holds
 from seatrial.inventory.templatetags import inventory
-from seatrial.inventory.views import node_link_column
+from seatrial.inventory.views import node_link_column, selection
 
 
-class HoldTable(Table):
+class HoldTable(selection.Tickable):
     node = node_link_column.node()
     kind = tables.Column("Kind", attrs=columns.NOWRAP)
     reason = tables.Column("Reason", orderable=False)

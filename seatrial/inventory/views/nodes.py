@@ -9,6 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
+from seatrial.core.permissions import Permission
 from seatrial.core.services import people
 from seatrial.core.templatetags import ui
 from seatrial.core.text import count
@@ -24,7 +25,8 @@ from seatrial.core.views.base import (
     reporting,
     show_form,
 )
-from seatrial.core.views.lists import Table, listing
+from seatrial.core.views.lists import listing
+from seatrial.inventory.corrections import twins
 from seatrial.inventory.filters.nodes import NodeFilter
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.forms.nodes import MembershipForm
@@ -37,11 +39,12 @@ from seatrial.inventory.services import discovery, holds, nodes
 from seatrial.inventory.templatetags import inventory
 from seatrial.inventory.views.fabric import node_diagram
 from seatrial.inventory.views.holds import expected_end
+from seatrial.inventory.views.selection import Tickable
 
 RECENT = 12
 
 
-class NodeTable(Table):
+class NodeTable(Tickable):
     name = tables.Column("Node", attrs=columns.NOWRAP)
     status = columns.Shown(lambda status: ui.badge(Status(status)), "Status")
     rack = tables.Column("Rack", order_by="rack__name")
@@ -78,7 +81,12 @@ def node_list(request: Request) -> HttpResponse:
             "driver": _driver_options(census.running("driver")),
         },
     )
-    return render(request, "inventory/nodes.html", {"listing": found})
+    context = {
+        "listing": found,
+        "of_retired": NodeFilter.asks_for_retired(request.GET),
+        "twins": len(twins.find(request.actor, Permission.OPERATE)),
+    }
+    return render(request, "inventory/nodes.html", context)
 
 
 def _driver_options(drivers: list[str]) -> list[tuple[str, str]]:
@@ -120,7 +128,7 @@ class ComponentRow:
 def _components(node: Asset) -> list[ComponentRow]:
     desired = dict(node.pool.standards.values_list("component", "desired")) if node.pool else {}
     found = defaultdict(list)
-    for version in node.versions.fitted():
+    for version in node.versions.last_fitted():
         found[version.component].append(version)
     return [
         ComponentRow(label, desired.get(component, ""), found[component])
@@ -137,8 +145,8 @@ def node_detail(request: Request, pk: int) -> HttpResponse:
     context = {
         "node": node,
         "status": Status(node.status),  # type: ignore[attr-defined]
-        "gpus": hardware.gpus(actor).filter(asset=node).fitted(),
-        "nics": hardware.nics(actor).filter(asset=node).fitted(),
+        "gpus": hardware.gpus(actor).filter(asset=node).last_fitted(),
+        "nics": hardware.nics(actor).filter(asset=node).last_fitted(),
         "diagram": node_diagram.draw(actor, node),
         "components": _components(node),
         "holds": node.holds.visible_to(actor).active().select_related("placed_by"),

@@ -66,6 +66,9 @@ def one_of_each(world, name):
     third.repairs.create(state="draining", state_since=now - timedelta(days=2))
     node.faults.create(severity="critical", at=now, last_at=now, hold_decision="Not held")
     bring(world, bulletin("1", {"CVE-0000-0001": (7.8, ["570.195.03"])}), cluster=cluster)
+    cluster.assets.create(name="sold", retired_at=now, reported_again_at=now)
+    for twin in ("twin", "TWIN"):
+        cluster.assets.create(name=twin)
     return cluster
 
 
@@ -84,7 +87,7 @@ def test_each_role_has_what_it_may_act_on_and_only_in_its_clusters(world, signed
 
     assert kinds(world.operator) == [
         *("breaker", "decision", "unheld", "repair", "paused", "blocked", "slow-repair"),
-        *("source", "exposure", "holds", "capacity", "vendor"),
+        *("source", "exposure", "holds", "retired", "twins", "capacity", "vendor"),
     ]
     assert kinds(world.approver) == ["approval", "review"]
     assert kinds(world.admin) == ["source", "capacity"]

@@ -13,12 +13,14 @@ from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
 from seatrial.core.text import count
+from seatrial.inventory import reports_again
 from seatrial.inventory.connectors.https import Server
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.formats import dcgm_health
 from seatrial.inventory.formats.dcgm_health import GpuHealth
+from seatrial.inventory.identity import NodeFinder
 from seatrial.inventory.ingest import health
-from seatrial.inventory.models import Transport
+from seatrial.inventory.models import Asset, Device, Transport
 from seatrial.inventory.sources.base import Poll, PollResult
 from seatrial.monitoring.telemetry import dcgm, store
 from seatrial.monitoring.telemetry.sources.base import TelemetrySettings, keep
@@ -99,9 +101,13 @@ class PrometheusSettings(TelemetrySettings):
             raise HostError("Prometheus has no recent series of dcgm-exporter that fits.")
         nodes = poll.cluster.assets.nodes().exclude(transport=Transport.SIMULATED)
         fitted, samples, with_host = store.gpus_of(nodes), [], 0
+        named, _ = NodeFinder(poll.cluster, hosts).match()
+        by_node = {node.pk: hosts[name] for name, node in named.items()}
+        # Prometheus may know a node in another of its domains.
+        rest = {_short(name): host for name, host in hosts.items() if name not in named}
         for pk, name in nodes.values_list("pk", "name"):
             own = {gpu: gpus.pop(uuid) for uuid, gpu in fitted.get(pk, {}).items() if uuid in gpus}
-            host = hosts.get(_short(name), {})
+            host = by_node.get(pk) or rest.get(_short(name), {})
             with_host += bool(host)
             if own or host:
                 samples.append(Sample(pk, poll.at, store.frame_of(own, host)))
@@ -109,6 +115,10 @@ class PrometheusSettings(TelemetrySettings):
         health.take_live(nodes, lambda gpu: said.get(gpu.uid), poll.at, poll.lease.commit)
         if fitted and not any(sample.frame.devices for sample in samples):
             found.problems.append("None of the GPUs that it has series of is in this cluster.")
+        left_over = Device.objects.last_fitted().filter(uid__in=gpus).values("asset")
+        retired = Asset.all_objects.filter(cluster=poll.cluster).exclude(retired_at=None)
+        for node in retired.filter(pk__in=left_over):
+            reports_again.note(node, "Prometheus has samples of its GPUs", poll.at)
         if gpus:
             found.notes.append(
                 f"Left out {count(len(gpus), 'GPU')} that no node here is known to have."
@@ -153,7 +163,7 @@ class PrometheusSettings(TelemetrySettings):
             for labels, value in ask(query):
                 target = str(labels.get(label, ""))
                 address = target.rpartition(":")[0] or target
-                host = hosts[_short(names.get(target) or by_address.get(address) or address)]
+                host = hosts[(names.get(target) or by_address.get(address) or address).lower()]
                 host[key] = value + (host.get(key, 0) if key == "network" else 0)
         for host in hosts.values():
             if "cpu" in host:

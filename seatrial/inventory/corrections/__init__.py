@@ -1,0 +1,1 @@
+"""Correcting the inventory: renaming, retiring, deleting and merging nodes."""

@@ -1,0 +1,253 @@
+"""Which node a name or a report is about: by its hardware first, and then by its name.
+
+Whatever makes or finds a node goes through `NodeFinder`, so that one machine is one node.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from django.db.models import Expression, Q, Value
+from django.db.models.functions import Concat, Lower, StrIndex, Substr
+from django.db.models.lookups import In
+
+from seatrial.core.errors import Invalid
+from seatrial.core.models import Cluster
+from seatrial.inventory.formats.log_lines import same_host
+from seatrial.inventory.formats.snapshot import Snapshot
+from seatrial.inventory.models import Alias, Asset, Device
+
+# Blanked out before a file was shared, or all zeros or ones from a GPU that cannot give its own.
+_PLACEHOLDER = re.compile(r"(GPU-)?([0xX*-]+|[fF-]+)($|-\d+-\d+$)")
+# With more names than this, it is quicker to read every asset than to pick.
+_MANY = 1000
+
+
+class Ambiguous(Invalid):
+    """A name fits several nodes, and no hardware decides between them."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What tells machines apart. Not a host name or a machine ID, since images clone those."""
+
+    gpus: frozenset[str] = frozenset()
+    nics: frozenset[str] = frozenset()
+    replaced: frozenset[str] = frozenset()  # the GPUs that a node had before these
+
+    @classmethod
+    def of(cls, gpus: Iterable[str | None], nics: Iterable[str] = ()) -> Self:
+        real = (uuid for uuid in gpus if uuid and not _PLACEHOLDER.match(uuid))
+        return cls(frozenset(real), frozenset(nics))
+
+    @classmethod
+    def in_snapshot(cls, snapshot: Snapshot) -> Self:
+        return cls.of((gpu.uuid for gpu in snapshot.gpus), (nic.uid for nic in snapshot.nics or []))
+
+    @classmethod
+    def of_nodes(cls, nodes: Collection[Asset]) -> dict[Asset, Self]:
+        """A retired node's is what it had when it was retired."""
+        devices = Device.objects.filter(asset__in=nodes).order_by()
+        fitted, ever = defaultdict(list), defaultdict(set)
+        for node, kind, uid in devices.last_fitted().values_list("asset", "kind", "uid"):
+            fitted[node, kind].append(uid)
+        for node, uid in devices.gpus().values_list("asset", "uid"):
+            ever[node].add(uid)
+        found = {node: cls.of(fitted[node.pk, "gpu"], fitted[node.pk, "nic"]) for node in nodes}
+        return {
+            node: replace(own, replaced=frozenset(ever[node.pk] - own.gpus))
+            for node, own in found.items()
+        }
+
+    def differs_from(self, other: "Hardware") -> bool:
+        shared = (self.gpus | self.replaced) & (other.gpus | other.replaced)
+        return bool(self.gpus and other.gpus) and not shared
+
+    def is_same_as(self, other: "Hardware") -> bool:
+        """Whatever the names. Cards and whole GPU boards do move, so this asks for a lot.
+
+        Most GPUs must be shared, and so must an adapter if both sides know theirs.
+        """
+        gpus, nics = self.gpus & other.gpus, self.nics & other.nics
+        if self.nics and other.nics and not nics:
+            return False
+        return 2 * len(gpus) > max(len(self.gpus), len(other.gpus)) and len(gpus) + len(nics) > 1
+
+
+UNKNOWN = Hardware()
+
+
+def first_label(name: str) -> str:
+    return name.partition(".")[0].lower()
+
+
+def first_label_of(field: str) -> Expression:
+    """`first_label`, in the database."""
+    return Lower(Substr(field, 1, StrIndex(Concat(field, Value(".")), Value(".")) - 1))
+
+
+def learn_name(node: Asset, name: str) -> None:
+    """Keep the full name under which a node's hardware has reported, if it differs from its own.
+
+    Not an unrelated name: that may turn out to be another machine's, to which the GPUs have gone.
+    """
+    if "." in name and name.lower() != node.name.lower() and _is_alike(name, node):
+        Alias.objects.get_or_create(asset=node, name=name)
+
+
+class NodeFinder:
+    """Finds a cluster's assets, retired ones too, in a fixed number of queries.
+
+    `names` are those that will be asked for. Without them any may be, and every asset is read.
+    `hardware` is what has reported under each. With `by_hostname`, a name that no node has may be
+    what just one of them calls itself.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        names: Iterable[str] | None = None,
+        hardware: Mapping[str, Hardware] | None = None,
+        *,
+        by_hostname: bool = True,
+    ) -> None:
+        self._reports = dict.fromkeys(names or (), UNKNOWN) | dict(hardware or {})
+        self._fields = ["name", "address", "hostname"] if by_hostname else ["name", "address"]
+        self._assets = Asset.all_objects.filter(cluster=cluster).order_by()
+        self._cluster, self._reads_all = cluster, names is None or len(self._reports) > _MANY
+        if names is None:
+            self._assets = self._assets.select_related("rack", "pool", "nvlink_domain")
+        named = self._assets if self._reads_all else self._assets.filter(name__in=self._reports)
+        self._exact = {each.name: each for each in named}
+
+    def find(self, name: str) -> Asset | None:
+        """None for a machine that is new."""
+        exact, hardware = self._exact.get(name), self._reports.get(name, UNKNOWN)
+        if self._is_settled(name):
+            return exact
+        holders = self._holders(hardware)
+        # A twin's record may have the GPUs. Under any other known name, they have moved.
+        for holder in holders:
+            if _is_alike(name, holder) and not (exact and self._has_others(exact, hardware)):
+                return holder
+        if found := exact or self._by_name(name, hardware):
+            return found
+        return next((it for it in holders if hardware.is_same_as(self._hardware_of[it])), None)
+
+    def match(self, *, once: bool = True) -> tuple[dict[str, Asset], list[str]]:
+        """Each name's asset, and the names that fit several. One in neither is a new machine's.
+
+        A list of nodes has each machine `once`. A history of jobs may have it under several names.
+        """
+        claims, doubtful = defaultdict(list), []
+        for name in self._reports:
+            try:
+                if asset := self.find(name):
+                    claims[asset].append(name)
+            except Ambiguous:
+                doubtful.append(name)
+        found = {}
+        for asset, names in claims.items():
+            if names[1:]:
+                # gpu1.east and gpu1.west are two nodes, and neither of them is surely gpu1.
+                sure = [name for name in names if self._is_known_as(asset, name)]
+                names = sorted(sure, key=asset.name.__ne__)[: 1 if once else None]
+            found |= dict.fromkeys(names, asset)
+        return {name: found[name] for name in self._reports if name in found}, doubtful
+
+    def add(self, asset: Asset) -> None:
+        """Tell it of a node that has just been made."""
+        self._exact[asset.name] = asset
+        self._by_label[first_label(asset.name)].append((asset, "name", asset.name))
+
+    def _is_settled(self, name: str) -> bool:
+        """Whether the node of exactly this name needs no second look, as nearly all do not."""
+        if (node := self._exact.get(name)) is None:
+            return False
+        may_be_a_twin = node.observed_at is None or bool(node.emptied_slots)
+        return not (may_be_a_twin and self._reports.get(name, UNKNOWN).gpus)
+
+    def _has_others(self, node: Asset, hardware: Hardware) -> bool:
+        return hardware.differs_from(self._hardware_of[node])
+
+    def _is_known_as(self, asset: Asset, name: str) -> bool:
+        rows = self._by_label[first_label(name)]
+        return name == asset.name or (asset, "alias", name) in rows
+
+    def _by_name(self, name: str, hardware: Hardware) -> Asset | None:
+        ranked: dict[int, dict[Asset, None]] = defaultdict(dict)
+        for asset, field, known in self._by_label[first_label(name)]:
+            if not same_host(name, known):
+                continue
+            is_equal, is_own = known.lower() == name.lower(), field == "name"
+            # It has answered to this very name, so other GPUs are replacements.
+            is_certain = is_equal and (is_own or ("." in name and _is_alike(name, asset)))
+            if is_certain or not (hardware.gpus and self._has_others(asset, hardware)):
+                rank = 4 if field == "hostname" else 2 * (not is_equal) + (not is_own)
+                ranked[rank][asset] = None
+        if not ranked:
+            return None
+        best, *others = ranked[rank := min(ranked)]
+        if others and rank == 4:
+            return None  # a host name from an image, such as localhost
+        if others:
+            names = sorted(each.name for each in (best, *others))
+            raise Ambiguous(f"{name} could be {' or '.join(names[:5])}.", field="hosts")
+        return best
+
+    def _holders(self, hardware: Hardware) -> list[Asset]:
+        """The nodes that have any of these GPUs, the one with most first."""
+        counts = Counter(self._by_gpu[uuid] for uuid in hardware.gpus if uuid in self._by_gpu)
+        return [node for node, _ in counts.most_common()]
+
+    @cached_property
+    def _unsettled(self) -> list[str]:
+        return [name for name in self._reports if not self._is_settled(name)]
+
+    @cached_property
+    def _by_label(self) -> dict[str, list[tuple[Asset, str, str]]]:
+        """Every name that begins like one that is asked for, with its asset and its field."""
+        labels = list({first_label(name) for name in self._unsettled})
+        rows, aliases = self._assets, Alias.objects.filter(asset__cluster=self._cluster)
+        if not self._reads_all:
+            aliases = aliases.filter(In(first_label_of("name"), labels))
+            alike = [In(first_label_of(field), labels) for field in self._fields]
+            rows = rows.filter(Q(*alike, pk__in=aliases.values("asset"), _connector=Q.OR))
+        other_names = defaultdict(list)
+        for pk, name in aliases.values_list("asset", "name"):
+            other_names[pk].append(("alias", name))
+        found = defaultdict(list)
+        for asset in rows:
+            own = [(field, getattr(asset, field)) for field in self._fields]
+            for field, name in own + other_names[asset.pk]:
+                if name:
+                    found[first_label(name)].append((asset, field, name))
+        return found
+
+    @cached_property
+    def _by_gpu(self) -> dict[str, Asset]:
+        uuids = [uuid for name in self._unsettled for uuid in self._reports[name].gpus]
+        known = Device.objects.gpus().last_fitted().filter(uid__in=uuids).order_by()
+        owners = dict(known.values_list("uid", "asset"))
+        nodes = self._assets.in_bulk(set(owners.values()))
+        return {uid: nodes[node] for uid, node in owners.items() if node in nodes}
+
+    @cached_property
+    def _hardware_of(self) -> dict[Asset, Hardware]:
+        asked = [name for name in self._unsettled if self._reports[name].gpus]
+        alike = {row[0] for name in asked for row in self._by_label[first_label(name)]}
+        return defaultdict(Hardware, Hardware.of_nodes(alike | set(self._by_gpu.values())))
+
+
+def find(cluster: Cluster, name: str, hardware: Hardware = UNKNOWN) -> Asset | None:
+    return NodeFinder(cluster, [name], {name: hardware}).find(name)
+
+
+def _is_alike(name: str, node: Asset) -> bool:
+    """Whether the short names are the same. An IP address has none."""
+    return first_label(name) == first_label(node.name) and (
+        not name[:1].isdigit() or name.lower() == node.name.lower()
+    )

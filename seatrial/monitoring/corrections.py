@@ -1,0 +1,36 @@
+"""What becomes of a node's telemetry and alerts when it is retired, deleted or merged."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from seatrial.core.actors import Actor
+from seatrial.inventory.corrections.features import Feature, Rule
+from seatrial.inventory.models import Asset
+from seatrial.monitoring.alerts import notices
+from seatrial.monitoring.models import Alert, AlertNode, AlertState, Hour, Minute, Silence
+
+
+class Monitoring(Feature):
+    rules = {
+        AlertNode: Rule("alert", once_per=("alert",), prefer="-since"),
+        Hour: Rule(once_per=("at",), prefer="-gpu_minutes"),
+        Minute: Rule(once_per=("at",), prefer="pk"),
+        Silence.nodes.through: Rule(once_per=("silence",), prefer="pk"),
+    }
+
+    def retire(self, actor: Actor, node: Asset) -> None:
+        now, own = timezone.now(), AlertNode.objects.open().filter(asset=node)
+        alerts = list(Alert.objects.open().filter(members__in=own))
+        own.update(found=AlertState.RESOLVED, since=now, resolved_at=now)
+        for alert in alerts:
+            if not alert.members.open().exists():
+                alert.resolved_at = now
+                alert.save(update_fields=["resolved_at"])
+                notices.notify_resolved(alert, f"{node} was retired.")
+
+    def left_empty(self, nodes: Collection[Asset]) -> Iterable[QuerySet[Any]]:
+        others = AlertNode.objects.exclude(asset__in=nodes)
+        return [Alert.objects.filter(members__asset__in=nodes).exclude(members__in=others)]
