@@ -15,8 +15,10 @@ def tab_of(program):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
 
-        def open_tab(console, username):
-            tab = browser.new_page(base_url=console.url, viewport={"width": 1440, "height": 900})
+        def open_tab(console, username, **options):
+            tab = browser.new_page(
+                base_url=console.url, viewport={"width": 1440, "height": 900}, **options
+            )
             tab.set_default_timeout(PATIENCE * 1000)
             tab.on("pageerror", lambda error: errors.append(str(error)))
             tab.on("console", lambda said: _BLOCKED in said.text and errors.append(said.text))

@@ -199,3 +199,37 @@ def test_parts_are_added_moved_and_removed_with_what_was_typed(console, api, cha
     kernel, toolkit = api.get(change).json()["plan"]["procedures"]
     assert (kernel["name"], kernel["parameters"]["release"]) == ("kernel", "6.8.0-90")
     assert (toolkit["name"], toolkit["parameters"]["version"]) == ("container-toolkit", "1.2")
+
+
+def test_the_plan_form_lists_the_nodes_that_match_as_they_are_picked(console, tab_of):
+    tab = tab_of(console, "operator")
+    tab.goto("/changes/new/")
+    matches = tab.get_by_role("region", name="Matching nodes")
+
+    tab.get_by_label("In the pool").select_option("h100")
+    expect(matches).to_contain_text("3 nodes match")
+    tab.get_by_label("Except these nodes").fill("h3")
+    expect(matches).to_contain_text("h[1-2]")
+    expect(tab.get_by_label("Except these nodes")).to_be_focused()
+
+
+def test_a_dialog_is_refused_beside_its_field_and_takes_the_browsers_zone(console, api, tab_of):
+    tab = tab_of(console, "operator", timezone_id="Europe/Oslo")
+    node = api.get("/nodes/?q=tray1").json()["results"][0]["id"]
+    tab.goto(f"/nodes/{node}/")
+    await_scripts(tab)
+    dialog = tab.locator("#hold")
+    tab.locator('[data-opens="hold"]').click()
+    dialog.get_by_label("Reason").fill("A fan")
+    dialog.locator('[name="expected_end"]').fill("2999-10-27T02:30")
+
+    dialog.locator("button.primary").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("happens twice on that day in Europe/Oslo")
+    expect(dialog.get_by_label("Reason")).to_have_value("A fan")
+    expect(dialog.locator("select")).to_be_focused()
+    dialog.locator("select").select_option("The second")
+    dialog.locator("button.primary").click()
+
+    expect(tab.locator("main")).to_contain_text("2999-10-27 02:30 CET")
+    [hold] = api.get("/holds/?active=true").json()["results"]
+    assert hold["expected_end"] == "2999-10-27T01:30:00Z"
