@@ -29,6 +29,8 @@ nav:
       - how-to/add-a-cluster.md
       - how-to/add-people.md
       - how-to/upgrade-the-driver.md
+      - how-to/keep-plans-in-git.md
+      - how-to/use-the-inventory.md
       - how-to/rescue-a-change.md
       - how-to/repair-a-node.md
       - how-to/find-a-slow-job.md

@@ -3,18 +3,28 @@
 import os
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import django
 
 from scripts.manual import api, commands, settings
+from seatrial.changes.formats import json_schemas
 
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
-PAGES = {
+
+
+def _schema(kind: str) -> str:
+    return f"{json_schemas.as_text(kind)}\n"
+
+
+PAGES: dict[str, Callable[[], str]] = {
     "commands.md": commands.write,
     "settings.md": settings.write,
     "endpoints.md": api.write_endpoints,
     "objects.md": api.write_objects,
+    **{f"{kind}.schema.json": partial(_schema, kind) for kind in json_schemas.FORMATS},
 }
 
 

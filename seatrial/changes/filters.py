@@ -27,10 +27,14 @@ class ChangeFilter(Searchable):
     state = filters.ChoiceFilter(choices=Change.State.choices, label="State")
     node = filters.CharFilter(method="on_node", label="Node")
     cluster = filters.CharFilter("cluster__name", label="Cluster")
-    open = filters.BooleanFilter("ended_at", lookup_expr="isnull", label="Open")
+    open = filters.BooleanFilter(method="is_open", label="Open")
 
     def matching(self, word: str) -> Q:
         return super().matching(word) | _numbered(word, "CHG-")
+
+    def is_open(self, rows: Rows, name: str, wanted: bool) -> Rows:
+        ended = Q(state__in=Change.ENDED)
+        return rows.filter(~ended if wanted else ended)
 
     def on_node(self, rows: Rows, name: str, node: str) -> Rows:
         targets = Target.objects.visible_to(self.request.actor).filter(asset__name=node)

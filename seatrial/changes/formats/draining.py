@@ -18,7 +18,9 @@ class Draining(Document):
     jobs: Literal["wait", "signal", "requeue"] = "wait"
     signal: JobSignal = "USR1"
     # Slurm QOS and partitions whose jobs count as marked.
-    interruptible: Annotated[str, BeforeValidator(_joined)] = Field(default="", max_length=500)
+    interruptible: Annotated[
+        str, BeforeValidator(_joined, json_schema_input_type=str | list[str])
+    ] = Field(default="", max_length=500)
     pods: Literal["wait", "evict"] = "wait"
     reserve: Literal["none", "next", "all"] = "none"
 

@@ -52,7 +52,9 @@ def _as_time(moment: object, parse: Callable[[object], datetime]) -> datetime:
     raise ValueError(_TIME_ADVICE)
 
 
-HostList = Annotated[str | None, BeforeValidator(_joined)]
+HostList = Annotated[
+    str | None, BeforeValidator(_joined, json_schema_input_type=str | list[str] | None)
+]
 Moment = Annotated[datetime, WrapValidator(_as_time)]
 Parameters = dict[Identifier, Annotated[str, BeforeValidator(_as_text)]]
 
@@ -60,12 +62,14 @@ Parameters = dict[Identifier, Annotated[str, BeforeValidator(_as_text)]]
 class Targets(Document):
     """The nodes that match everything given."""
 
-    hosts: HostList = None
+    hosts: HostList = Field(default=None, description="Such as gpu[001-128].")
     pool: str | None = None
     rack: str | None = None
     team: str | None = None
     gpu_model: str | None = None
-    driver: Annotated[str | None, BeforeValidator(_as_text)] = None
+    driver: Annotated[str | None, BeforeValidator(_as_text)] = Field(
+        default=None, description="Such as 570, or <580."
+    )
     exclude: HostList = None
 
     @field_validator("hosts", mode="before")
@@ -90,18 +94,24 @@ class Targets(Document):
 
 
 class Rollback(Document):
-    # When a node fails: roll back only what failed, or the earlier waves too.
-    scope: Literal["failed", "all"]
+    scope: Literal["failed", "all"] = Field(
+        description="When a node fails: roll back only what failed, or the earlier waves too."
+    )
     recovery: str = Field(default="", max_length=10_000)
 
 
 class Waves(Document):
-    canary: int = Field(default=1, ge=1, le=10_000)
-    size: int = Field(default=8, ge=1, le=10_000)
-    # After each wave its nodes are watched in service for this long.
-    soak_minutes: int = Field(default=0, ge=0, le=_WEEK_MINUTES)
-    # After which waves it pauses for a person.
-    gate: Literal["none", "canary", "every"] = "none"
+    canary: int = Field(default=1, ge=1, le=10_000, description="How many nodes go first.")
+    size: int = Field(default=8, ge=1, le=10_000, description="How many nodes each later wave has.")
+    soak_minutes: int = Field(
+        default=0,
+        ge=0,
+        le=_WEEK_MINUTES,
+        description="After each wave its nodes are watched in service for this long.",
+    )
+    gate: Literal["none", "canary", "every"] = Field(
+        default="none", description="After which waves it pauses for a person."
+    )
 
 
 class Limits(Document):
@@ -167,12 +177,17 @@ class WindowChoice(Document):
     start: Moment | None = None
     end: Moment | None = None
     timezone: str | None = None
-    # Shared windows in which it goes on, if it has not finished.
-    then: list[str] = Field(default=[], max_length=10)
-    # Of each window that repeats: how many occurrences it may use.
-    occurrences: int = Field(default=1, ge=1, le=60)
-    # It uses nothing before this day begins, in each window's own zone.
-    not_before: date | None = None
+    then: list[str] = Field(
+        default=[],
+        max_length=10,
+        description="Shared windows in which it goes on, if it has not finished.",
+    )
+    occurrences: int = Field(
+        default=1, ge=1, le=60, description="Of each window that repeats, how many it may use."
+    )
+    not_before: date | None = Field(
+        default=None, description="It uses nothing before this day begins, in each window's zone."
+    )
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:
@@ -206,24 +221,36 @@ class Plan(Document):
     description: str = Field(default="", max_length=10_000)
     cluster: str | None = None
     targets: Targets
-    # Either these two, which are the short form for one, or `procedures`.
-    procedure: str | None = None
+    procedure: str | None = Field(
+        default=None, description="Give this and `parameters`, or a list of `procedures`."
+    )
     parameters: Parameters = {}
     procedures: list[PlanPart] | None = Field(default=None, min_length=1, max_length=MAX_PARTS)
-    # Apply the parts one at a time on one unit, with a verdict after each, and put it back.
-    find_cause: bool = False
+    find_cause: bool = Field(
+        default=False,
+        description="Apply the parts one at a time on one unit, judge each, and put it back.",
+    )
     rollback: Rollback | None = None
     waves: Waves = Waves()
     limits: Limits = Limits()
     drain: Draining = Draining()
     suite: str = "quick"
-    # Untouched nodes, held and measured beside each wave, that show what the room did meanwhile.
-    controls: HostList = None
-    window: Annotated[WindowChoice | None, BeforeValidator(_named)] = None
-    # It starts only once the same change has succeeded on this pool.
-    staging_pool: str | None = None
-    # Why it cannot wait. It then needs one approver, passes freezes, and is reviewed afterwards.
-    emergency: str = Field(default="", max_length=2000)
+    controls: HostList = Field(
+        default=None,
+        description="Untouched nodes, measured beside each wave, that show what the room did.",
+    )
+    window: Annotated[
+        WindowChoice | None,
+        BeforeValidator(_named, json_schema_input_type=WindowChoice | str | None),
+    ] = None
+    staging_pool: str | None = Field(
+        default=None, description="It starts only once the same change has succeeded on this pool."
+    )
+    emergency: str = Field(
+        default="",
+        max_length=2000,
+        description="Why it cannot wait. It needs one approver, passes freezes, and is reviewed.",
+    )
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:

@@ -24,12 +24,17 @@ RISKS: tuple[Risk, ...] = get_args(Risk)
 class Component(PerPlatform):
     """Something that is recorded before the change, confirmed after it, and put back."""
 
-    # The parameter that holds its new value. With none, it must stay as it was.
-    expect: Identifier | None = None
-    # If the probe cannot read it: a script whose last line is the value, or an action.
-    read: Script | Call | None = None
-    # A node on which it is not running is changed all the same.
-    optional: bool = False
+    expect: Identifier | None = Field(
+        default=None,
+        description="The parameter with its new value. With none, it must stay as it was.",
+    )
+    read: Script | Call | None = Field(
+        default=None,
+        description="If the probe cannot: a script whose last line is the value, or an action.",
+    )
+    optional: bool = Field(
+        default=False, description="A node on which it is not running is changed all the same."
+    )
 
     @model_validator(mode="after")
     def _is_probed_if_optional(self) -> Self:
@@ -58,14 +63,19 @@ class Procedure(Document):
     description: str = ""
     risk: Risk = "high"
     simulated: bool = False
-    # Beside others that say so, it can be installed before their reboot, and any reboot will do.
-    shares_reboot: bool = False
-    # It writes onto the node's root, so a node that boots from an image would lose the change.
-    installs: bool = False
+    shares_reboot: bool = Field(
+        default=False,
+        description="Beside others that say so, it is installed before their reboot: any will do.",
+    )
+    installs: bool = Field(
+        default=False,
+        description="It writes onto the root, so a node that boots from an image would lose it.",
+    )
     parameters: dict[Identifier, Parameter] = {}
     components: dict[Identifier, Component] = {}
-    # Shell files whose text comes before each script.
-    include: list[Name] = []
+    include: list[Name] = Field(
+        default=[], description="Shell files whose text comes before each script."
+    )
     check: list[QuietStep] = []
     silence: list[QuietStep] = []
     apply: list[StepSpec] = Field(min_length=1)

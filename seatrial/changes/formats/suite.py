@@ -38,16 +38,20 @@ _Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 class CheckSpec(Document):
     name: str
-    # Tells apart two checks of one name.
-    id: Key | None = None
+    id: Key | None = Field(default=None, description="Tells apart two checks of one name.")
     title: str = Field(default="", max_length=60)
     required: bool = True
     only_on: list[Trait] = []
     except_on: list[Trait] = []
-    # It runs only on nodes on which this team has an allocation.
-    team: str | None = Field(default=None, min_length=1, max_length=100)
-    # Its results must be right, and its speed is not judged.
-    correctness_only: bool = False
+    team: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=100,
+        description="It runs only on nodes on which this team has an allocation.",
+    )
+    correctness_only: bool = Field(
+        default=False, description="Its results must be right, and its speed is not judged."
+    )
     reference_gate: bool | None = None
     detect_pct: float | None = Field(default=None, gt=0, lt=100)
     repeats: int | None = Field(default=None, ge=1, le=1000)
@@ -148,11 +152,17 @@ class MultinodeSpec(Document):
     """The checks that run on pairs and groups of nodes."""
 
     detect_pct: float = Field(default=25, gt=0, lt=100)
-    # How many others each node meets, before any is suspected.
-    pairings: int = Field(default=2, ge=1, le=1000)
+    pairings: int = Field(
+        default=2,
+        ge=1,
+        le=1000,
+        description="How many others each node meets, before any is suspected.",
+    )
     group_size: int = Field(default=8, ge=2, le=72)
-    # RDMA adapters, where they are not to be found from the inventory.
-    rails: Annotated[list[_Adapter], Field(max_length=32)] | None = None
+    rails: Annotated[list[_Adapter], Field(max_length=32)] | None = Field(
+        default=None,
+        description="RDMA adapters, where they are not to be found from the inventory.",
+    )
     checks: list[CheckSpec] = Field(min_length=1, max_length=20)
 
     @field_validator("checks")
@@ -179,15 +189,21 @@ class Suite(Document):
     name: Name
     title: str = Field(min_length=1, max_length=100)
     description: str = ""
-    detect_pct: float = Field(gt=0, lt=100)
+    detect_pct: float = Field(gt=0, lt=100, description="The drop in speed that a pass rules out.")
     repeats: int = Field(default=7, ge=MIN_REPEATS, le=1000)
     retries: int = Field(default=2, ge=0, le=10)
-    # Whether falling short of a GPU model's reference figure fails, or is only reported.
-    reference_gate: bool = False
-    # For the PyTorch checks, commands and endpoints that name none of their own.
-    image: ImageSpec | None = None
-    # Whether the checks that are registered for teams are added to it.
-    team_checks: bool = True
+    reference_gate: bool = Field(
+        default=False,
+        description="Whether falling short of a reference figure fails, or is only reported.",
+    )
+    image: ImageSpec | None = Field(
+        default=None,
+        description="For the PyTorch checks, commands and endpoints that name none of their own.",
+    )
+    team_checks: bool = Field(
+        default=True,
+        description="Whether the checks that are registered for teams are added to it.",
+    )
     checks: list[CheckSpec] = Field(min_length=1, max_length=500)
     across: MultinodeSpec | None = None
 

@@ -21,9 +21,11 @@ from seatrial.console.cli import (
     imports,
     judge_results,
     node,
+    nodes,
     procedures,
     racks,
     repairs,
+    schemas,
     serving,
     sheets,
     sources,
@@ -42,12 +44,12 @@ for command in (
     *(serving.serve, serving.demo, serving.worker, serving.beat),
     *(doctor.doctor, backups.backup, backups.restore),
     *(hosts.discover, hosts.snapshot, hosts.verify),
+    *(nodes.nodes, node.node, nodes.ansible_inventory),
     *(files.inspect, files.import_files, imports.imports),
     *(racks.rack, racks.pool),
     *(changes.change, repairs.repair, accounts.user, accounts.token),
     judge_results.judge,
-    node.node,
-    procedures.procedure,
+    *(procedures.procedure, schemas.schema),
     gpus.check_gpus,
     *(sources.source, sheets.export),
 ):
@@ -74,15 +76,15 @@ def main() -> None:
 
 
 def _explain(error: Exception) -> str:
-    from django.db import Error as DatabaseError
-
     match error:
         case Refused() | click.ClickException():
             return str(error)
-        case DatabaseError():
-            return f"The database cannot be used: {error}"
         case OSError(filename=str() as name):
             return f"{name}: {error.strerror}."
+    from django.db import Error as DatabaseError  # only now, since a remote command needs no Django
+
+    if isinstance(error, DatabaseError):
+        return f"The database cannot be used: {error}"
     return f"{type(error).__name__}: {error}. SEATRIAL_LOG_LEVEL=DEBUG shows where it happened."
 
 

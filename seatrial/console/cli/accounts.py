@@ -75,7 +75,7 @@ def add(
         cluster=cluster,
         team=team,
     )
-    say(f"Added {added['username']}: {', '.join(each['label'] for each in added['grants'])}.")
+    say(f"Added {added['username']}: {', '.join(each['in_words'] for each in added['grants'])}.")
 
 
 @user.command()

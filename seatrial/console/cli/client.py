@@ -124,6 +124,8 @@ class Client:
             answer = self._request(method, path, request)
         if not answer.is_success:
             raise self._error(answer)
+        if answer.headers.get("Content-Type", "").startswith("text/html"):
+            raise self._not_a_console(answer)  # a portal's page must not be saved as a download
         return answer
 
     def _request(self, method: str, path: str, request: dict[str, Any]) -> httpx.Response:
@@ -143,9 +145,9 @@ class Client:
 
     def _error(self, answer: httpx.Response) -> Exception:
         status = answer.status_code
-        if location := answer.headers.get("Location"):
+        if answer.has_redirect_location:
             # A query could hold a sign-in portal's secrets.
-            place = self._redact(location.partition("?")[0])
+            place = self._redact(answer.headers["Location"].partition("?")[0])
             return click.ClickException(
                 f"{self.url} redirects to {place}. Set SEATRIAL_URL to the console's own address."
             )

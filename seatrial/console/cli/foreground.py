@@ -54,11 +54,13 @@ def import_files(
 ) -> None:
     """As POST reports/ does, but for any number of files, and each is shown once it is stored."""
     actor, at = Actor.shell(), options["taken_at"]
+    if at and not at.tzinfo:
+        options = options | {"taken_at": timezone.make_aware(at)}
     file_imports.import_files(
         actor,
         clusters.choose(actor, cluster),
         files,
-        **options | {"taken_at": at if at is None or at.tzinfo else timezone.make_aware(at)},
+        **options,
         on_result=lambda result: show(ImportedFile(result).data),
     )
 

@@ -1,11 +1,13 @@
 """The command that writes spreadsheets. `import` reads them."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from seatrial.console.cli.base import Command, cluster_option, note
 from seatrial.console.cli.connection import connect
+from seatrial.core.text import printable
 
 
 @click.command(cls=Command)
@@ -27,4 +29,5 @@ def export(sheet: str, output: Path | None, cluster: str | None) -> None:
         output.write_bytes(content)
         note(f"Wrote {output}.")
     else:
-        click.echo(content.decode("utf-8-sig"), nl=False)
+        text = content.decode("utf-8-sig")
+        click.echo(printable(text) if sys.stdout.isatty() else text, nl=False)

@@ -26,7 +26,8 @@ class Input(serializers.Serializer[Any]):
         for field in fields.values():
             if isinstance(field, serializers.ChoiceField):
                 choices = ", ".join(map(str, field.choices))
-                field.error_messages["invalid_choice"] += f" Choose from {choices}."
+                words = f"{field.error_messages['invalid_choice']} Choose from {choices}."
+                field.error_messages = {**field.error_messages, "invalid_choice": words}
         return fields
 
     def to_internal_value(self, data: Any) -> Any:

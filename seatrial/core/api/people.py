@@ -17,11 +17,11 @@ from seatrial.core.services import clusters, people
 class GrantSerializer(serializers.ModelSerializer[Grant]):
     user = serializers.StringRelatedField[Grant]()
     cluster, team = name_of("cluster"), name_of("team")
-    label = serializers.CharField(source="__str__")
+    in_words = serializers.CharField(source="__str__")
 
     class Meta:
         model = Grant
-        fields = ["id", "user", "role", "cluster", "team", "from_sso", "label"]
+        fields = ["id", "user", "role", "cluster", "team", "from_sso", "in_words"]
 
 
 class UserSerializer(serializers.ModelSerializer[User]):

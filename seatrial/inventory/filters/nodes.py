@@ -188,6 +188,7 @@ class HoldFilter(Searchable):
     search_fields = ["asset__name", "reason"]
 
     node = filters.CharFilter("asset__name", label="Node")
+    cluster = filters.CharFilter("asset__cluster__name", label="Cluster")
     kind = filters.ChoiceFilter(choices=Hold.Kind.choices, label="Kind")
     active = filters.BooleanFilter("released_at", lookup_expr="isnull", label="Active")
 

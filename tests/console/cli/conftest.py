@@ -1,5 +1,6 @@
 import signal
 import sys
+from functools import partialmethod
 
 import click
 import httpx
@@ -29,7 +30,9 @@ class Shell:
         _, secret = tokens.issue(Actor.shell(), actor.user, name="command line")
         self._monkeypatch.setenv("SEATRIAL_URL", URL)
         self._monkeypatch.setenv("SEATRIAL_TOKEN", secret)
-        self._monkeypatch.setattr(httpx.HTTPTransport, "handle_request", _serve)
+        self._monkeypatch.setattr(
+            httpx.HTTPTransport, "handle_request", partialmethod(_serve, Client())
+        )
 
     def ok(self, *arguments, input=None):
         done = self.run(*arguments, input=input)
@@ -46,10 +49,10 @@ class Shell:
         return line
 
 
-def _serve(transport, request):
+def _serve(transport, site, request):
     """Answers with the whole Django site, middleware and all, in the test's transaction."""
     assert str(request.url).startswith(URL)
-    answer = Client().generic(
+    answer = site.generic(
         request.method,
         request.url.raw_path.decode(),
         request.read(),

@@ -1,0 +1,95 @@
+import csv
+import json
+
+import pytest
+from ClusterShell.NodeSet import NodeSet
+
+from seatrial.console.cli import ansible, nodes
+from seatrial.core.actors import Actor
+from seatrial.core.services import clusters
+from seatrial.inventory.models import Asset
+from seatrial.inventory.models.assets import Status
+from tests.paths import ROOT
+from tests.world import GOOD, OLD
+
+
+@pytest.fixture
+def fleet(world):
+    world.fleet("gpu[08-09]", rack="A1", team=world.team, gpus=1)
+    world.fleet("gpu10", pool="new", rack="A2", driver=GOOD, gpus=1)
+
+
+def test_the_statuses_are_those_of_the_model():
+    assert Status.values == nodes.STATUSES
+
+
+def test_each_filter_narrows_the_list(shell, fleet):
+    model = Asset.objects.first().gpu_model
+    expected = {
+        (): "gpu[08-10]",
+        ("gpu09", "gpu[10-20]"): "gpu[09-10]",
+        ("--pool", "new"): "gpu10",
+        ("--rack", "A1", "gpu[09-10]"): "gpu09",
+        ("--team", "Vision"): "gpu[08-09]",
+        ("--driver", "<580"): "gpu[08-09]",
+        ("--running", "driver>=570", "--running", "driver<580"): "gpu[08-09]",
+        ("--running", "driver=580", "--gpu-model", model): "gpu10",
+        ("--search", "A2"): "gpu10",
+        ("--status", "held"): "",
+        ("--cluster", "west"): "",
+    }
+
+    found = {line: shell.ok("nodes", *line, "--format", "hosts").strip() for line in expected}
+
+    assert found == expected
+    assert list(NodeSet(found[()])) == ["gpu08", "gpu09", "gpu10"]
+
+
+def test_the_formats(shell, fleet):
+    Asset.objects.filter(name="gpu10").update(gpu_model="=1+1\x1b[2J")
+
+    table = shell.ok("nodes")
+    rows = list(csv.DictReader(shell.ok("nodes", "--format", "csv").splitlines()))
+
+    assert table.splitlines()[1].split()[:5] == [
+        "gpu08",
+        "(simulated)",
+        "main",
+        "in_service",
+        "main",
+    ]
+    assert "\x1b" not in table
+    assert [rows[0][key] for key in ("teams", "driver_version", "simulated")] == [
+        "Vision",
+        OLD,
+        "true",
+    ]
+    assert rows[2]["gpu_model"] == "'=1+1"
+    assert [node["rack"] for node in json.loads(shell.ok("nodes", "--json"))] == ["A1", "A1", "A2"]
+
+
+def test_a_filter_that_would_be_ignored_is_refused(shell, db):
+    assert "A filter is empty" in shell.refusal("nodes", "--pool", "", status=2)
+    assert "Choose a component" in shell.refusal("nodes", "--running", "kernal<6")
+    assert "at least one host" in shell.refusal("nodes", "")
+
+
+def test_ansible_gets_no_group_or_host_that_could_mean_two_things(shell, world):
+    world.fleet("gpu1", rack="A-1", gpus=1)
+    world.fleet("gpu2", rack="A.1", gpus=1)
+
+    done = shell.run("ansible-inventory", "--list")
+    assert "rack_a_1" not in json.loads(done.stdout)
+    assert "any of A-1, A.1" in done.stderr
+    assert json.loads(shell.ok("ansible-inventory", "--host", "gpu2"))["seatrial_rack"] == "A.1"
+    assert shell.ok("ansible-inventory", "--host", "gpu9") == "{}\n"
+
+    Asset.objects.create(cluster=clusters.create(Actor.shell(), "west"), name="gpu1")
+    assert "Several clusters have gpu1" in shell.refusal("ansible-inventory")
+    shell.ok("ansible-inventory", "--cluster", "west")
+
+
+def test_the_manual_names_every_variable():
+    page = (ROOT / "docs/how-to/use-the-inventory.md").read_text()
+
+    assert [name for name in ansible.VARIABLES if f"`seatrial_{name}`" not in page] == []
