@@ -65,10 +65,10 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def nodes(hosts: tuple[str, ...], form: str, as_json: bool, **filters: Any) -> None:
     """List the nodes that match every filter, of HOSTS or of the whole fleet."""
+    from seatrial.inventory.formats import hostlist
+
     found = _matching(filters)
     if hosts:
-        from seatrial.inventory.formats import hostlist
-
         wanted = set(hostlist.expand(" ".join(hosts)))
         found = [node for node in found if node["name"] in wanted]
     if as_json or form == "json":
@@ -78,7 +78,7 @@ def nodes(hosts: tuple[str, ...], form: str, as_json: bool, **filters: Any) -> N
     elif not found:
         note("No node matches.")
     elif form == "hosts":
-        say(fold(node["name"] for node in found))
+        say(hostlist.fold_for_slurm(node["name"] for node in found))
         if simulated := [node["name"] for node in found if node["simulated"]]:
             note(f"Simulated: {fold(simulated)}.")
     else:

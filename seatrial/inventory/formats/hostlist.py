@@ -84,6 +84,16 @@ def fold(names: Iterable[str]) -> str:
     )
 
 
+def fold_for_slurm(names: Iterable[str]) -> str:
+    """Slurm refuses text after the last bracket, as in `gpu[1-2]-ib`, so such names stay apart."""
+    terms = (found[2] for found in _TERM.finditer(f",{fold(names)}"))
+    return ",".join(
+        term if term.endswith("]") else ",".join(_names(_BRACKETS.split(term)))
+        for term in terms
+        if term
+    )
+
+
 def _terms(pattern: str) -> list[tuple[str, list[str]]]:
     """Each operator with its alternating text and ranges. The limit is checked before expanding."""
     terms, total = [], 0

@@ -98,13 +98,16 @@ class SlurmDriver:
         self.slurm.run(
             *("scontrol", "create", "reservation", f"ReservationName={name}"),
             f"StartTime={_time(start) if start > timezone.now() else 'now'}",
-            *(f"EndTime={_time(end)}", f"Nodes={hostlist.fold(nodes)}"),
+            *(f"EndTime={_time(end)}", f"Nodes={hostlist.fold_for_slurm(nodes)}"),
             *("Users=root", "Flags=MAINT,IGNORE_JOBS"),
         )
 
     def resize(self, name: str, nodes: list[str]) -> None:
         self.slurm.run(
-            "scontrol", "update", f"ReservationName={name}", f"Nodes={hostlist.fold(nodes)}"
+            "scontrol",
+            "update",
+            f"ReservationName={name}",
+            f"Nodes={hostlist.fold_for_slurm(nodes)}",
         )
 
     def unreserve(self, name: str) -> None:

@@ -1,5 +1,6 @@
 import csv
 import json
+import subprocess
 
 import pytest
 from ClusterShell.NodeSet import NodeSet
@@ -7,6 +8,7 @@ from ClusterShell.NodeSet import NodeSet
 from seatrial.console.cli import ansible, nodes
 from seatrial.core.actors import Actor
 from seatrial.core.services import clusters
+from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Asset
 from seatrial.inventory.models.assets import Status
 from tests.paths import ROOT
@@ -42,7 +44,21 @@ def test_each_filter_narrows_the_list(shell, fleet):
     found = {line: shell.ok("nodes", *line, "--format", "hosts").strip() for line in expected}
 
     assert found == expected
-    assert list(NodeSet(found[()])) == ["gpu08", "gpu09", "gpu10"]
+
+
+def test_scontrol_and_clush_read_the_folded_list(shell, world, program, tmp_path):
+    names = hostlist.expand("gpu[08-11],r[1-2]n[1,3],s[1-2]n1,a[1-2]-ib,b[1-2].example.com,login")
+    Asset.objects.bulk_create(Asset(cluster=world.cluster, name=name) for name in names)
+    (config := tmp_path / "slurm.conf").write_text("ClusterName=test\nSlurmctldHost=localhost\n")
+
+    folded = shell.ok("nodes", "--format", "hosts").strip()
+
+    # It only expands the list, and asks no daemon.
+    line = [program("scontrol"), "show", "hostnames", folded]
+    expanded = subprocess.check_output(line, env={"SLURM_CONF": str(config)}, text=True)
+    assert sorted(expanded.split()) == sorted(NodeSet(folded)) == sorted(names)
+    assert "gpu[08-11]" in folded
+    assert "r[1-2]n[1,3]" in folded
 
 
 def test_the_formats(shell, fleet):
