@@ -9,7 +9,7 @@ from seatrial.console.cli import ansible, nodes
 from seatrial.core.actors import Actor
 from seatrial.core.services import clusters
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.models import Asset
+from seatrial.inventory.models import Asset, Hold
 from seatrial.inventory.models.assets import Status
 from tests.paths import ROOT
 from tests.world import GOOD, OLD
@@ -88,6 +88,26 @@ def test_a_filter_that_would_be_ignored_is_refused(shell, db):
     assert "A filter is empty" in shell.refusal("nodes", "--pool", "", status=2)
     assert "Choose a component" in shell.refusal("nodes", "--running", "kernal<6")
     assert "at least one host" in shell.refusal("nodes", "")
+
+
+def test_hold_and_release(either_shell, world, fleet):
+    shell = either_shell
+    assert "gpu11" in shell.refusal("hold", "gpu[10-11]", "--reason", "PDU")
+    assert "Give a --reason" in shell.refusal("hold", "gpu10", status=2)
+    assert world.held() == []
+
+    assert shell.ok("hold", "gpu08", "gpu09", "--reason", "PDU") == "Held gpu[08-09].\n"
+    assert "Nobody holds gpu10" in shell.refusal("hold", "gpu[09-10]", "--until", "2999-01-01")
+    moved = shell.ok("hold", "gpu09", "--until", "2999-01-01T12:00+01:00")
+    assert moved == "Held gpu09, until about 2999-01-01 11:00 UTC.\n"
+    assert "2999-01-01 11:00 UTC  PDU" in shell.ok("holds", "gpu09")
+    assert shell.ok("nodes", "--status", "held", "--format", "hosts") == "gpu[08-09]\n"
+
+    Hold.objects.filter(asset__name="gpu09").update(kind=Hold.Kind.QUARANTINE)
+    done = shell.run("release", "gpu[08-09]", "--reason", "Done")
+    assert (done.stdout, done.stderr[:18]) == ("Released gpu08.\n", "Still held: gpu09.")
+    assert shell.ok("release", "gpu09", "--force", "--reason", "Mended") == "Released gpu09.\n"
+    assert world.held() == []
 
 
 def test_ansible_gets_no_group_or_host_that_could_mean_two_things(shell, world):

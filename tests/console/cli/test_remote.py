@@ -57,6 +57,8 @@ def test_output_and_status_are_the_same_both_ways(shell, world, tmp_path, time_m
         "nodes --format csv --driver <1": 0,
         "nodes --driver <": 1,
         "ansible-inventory --list": 0,
+        "holds": 0,
+        "hold gpu9 --reason Fan": 1,
         "repair list": 0,
         f"repair show {repair}": 0,
         "repair report": 0,
