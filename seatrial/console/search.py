@@ -1,28 +1,38 @@
-"""The global search: nodes and switches, serials, UUIDs and GUIDs, versions and changes."""
+"""The global search: hardware by name or ID, versions, groups, and work such as changes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from urllib.parse import urlencode
 
 from django.db.models import Count, F, Q
+from django.db.models.functions import Length
 from django.urls import reverse
 
+from seatrial.capacity.models import Job
 from seatrial.changes.models import Change
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.core.filters.base import MAX_SEARCH_LENGTH
+from seatrial.core.models import Cluster
+from seatrial.core.permissions import Permission
+from seatrial.core.services import people
 from seatrial.core.text import count, printable
+from seatrial.incidents.models import Incident
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import COMPONENTS
-from seatrial.inventory.models import Alias, Asset, Device, Port, Transport, Version
+from seatrial.inventory.models import Alias, Asset, Device, Pool, Port, Rack, Transport, Version
+from seatrial.repairs.models import Repair
 
 LIMIT = 20  # of each kind
 # Shorter text matches nearly every UUID.
 _MIN_PARTIAL_ID_LENGTH = 4
 # Shorter text could as well be a name or a version.
 _MIN_WHOLE_ID_LENGTH = 10
+# Shorter text is in the name or ID of nearly every job.
+_MIN_PARTIAL_JOB_LENGTH = 3
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Group:
     title: str
     hits: list[Hit]
     has_more: bool
+    url: str = ""  # of the list that has the rest
 
 
 def find(actor: Actor, text: str) -> list[Group]:
@@ -48,18 +59,29 @@ def find(actor: Actor, text: str) -> list[Group]:
     if len(text) > MAX_SEARCH_LENGTH:
         raise Invalid(f"A search is at most {MAX_SEARCH_LENGTH} characters long.")
     if hits := list(_exact_device_matches(actor, text)):
-        return [Group("Devices", hits[:LIMIT], len(hits) > LIMIT)]
-    finders = {
-        "Nodes and switches": _assets,
-        "Devices": _devices,
-        "Versions": _versions,
-        "Changes": _changes,
+        return [Group("Devices", hits[:LIMIT], len(hits) > LIMIT, _list_of("gpus", text))]
+    finders: dict[str, tuple[Callable[[Actor, str], Iterator[Hit]], str]] = {
+        "Nodes and switches": (_assets, "nodes"),
+        "Racks": (partial(_groups, Rack), "pools"),
+        "Pools": (partial(_groups, Pool), "pools"),
+        "Teams": (_teams, "capacity"),
+        "Devices": (_devices, "gpus"),
+        "Versions": (_versions, "drift"),
+        "Changes": (_changes, "changes"),
+        "Repairs": (_repairs, "repairs"),
+        "Incidents": (_incidents, "incidents"),
+        "Jobs": (_jobs, "jobs"),
     }
     groups = []
-    for title, finder in finders.items():
+    for title, (finder, route) in finders.items():
         if text and (hits := list(islice(finder(actor, text), LIMIT + 1))):
-            groups.append(Group(title, hits[:LIMIT], len(hits) > LIMIT))
+            groups.append(Group(title, hits[:LIMIT], len(hits) > LIMIT, _list_of(route, text)))
     return groups
+
+
+def _list_of(route: str, text: str) -> str:
+    is_whole = route in ("pools", "capacity", "drift")
+    return reverse(route, query=None if is_whole else {"q": text})
 
 
 def _as_guid(text: str) -> str:
@@ -167,10 +189,8 @@ def _versions(actor: Actor, text: str) -> Iterator[Hit]:
 
 
 def _changes(actor: Actor, text: str) -> Iterator[Hit]:
-    reference = re.fullmatch(r"chg[- ]?([0-9]{1,9})", text.lower())
-    matching = (
-        Q(pk=reference[1]) if reference else Q(*(Q(title__icontains=word) for word in text.split()))
-    )
+    reference = _number_after("chg", text)
+    matching = Q(pk=reference) if reference else _has_words("title", text)
     for change in Change.objects.visible_to(actor).filter(matching)[: LIMIT + 1]:
         yield Hit(
             "change",
@@ -181,3 +201,63 @@ def _changes(actor: Actor, text: str) -> Iterator[Hit]:
             exact=bool(reference),
             simulated=change.simulated,
         )
+
+
+def _groups(model: type[Rack | Pool], actor: Actor, text: str) -> Iterator[Hit]:
+    kind = model.__name__.lower()
+    name = re.sub(rf"(?i)^{kind} ", "", text)
+    found = model.objects.filter(actor.clusters_where(Permission.READ), name__icontains=name)
+    sized = found.annotate(size=Count("assets", filter=Q(assets__retired_at=None)))
+    for group in sized.select_related("cluster").order_by(Length("name"), "name")[: LIMIT + 1]:
+        url = reverse("nodes", query={kind: group.name, "cluster": group.cluster.name})
+        detail = f"{count(group.size, 'node')} in {group.cluster}"
+        yield Hit(kind, group.pk, group.name, detail, url, group.name.lower() == name.lower())
+
+
+def _teams(actor: Actor, text: str) -> Iterator[Hit]:
+    for team in people.teams_visible_to(actor).filter(_has_words("name", text))[: LIMIT + 1]:
+        url, exact = reverse("team-home", args=[team.pk]), team.name.lower() == text.lower()
+        yield Hit("team", team.pk, team.name, team.description, url, exact)
+
+
+def _repairs(actor: Actor, text: str) -> Iterator[Hit]:
+    """A team's owners do not see tickets, so they find nothing by one."""
+    reference = _number_after("rpr", text)
+    by_ticket = actor.clusters_where(Permission.READ, "asset__cluster") & Q(ticket__icontains=text)
+    matching = Q(pk=reference) if reference else _has_words("cause", text) | by_ticket
+    found = Repair.objects.visible_to(actor).filter(matching).select_related("asset")
+    for repair in found[: LIMIT + 1]:
+        url, detail = reverse("repair", args=[repair.pk]), repair.get_state_display()
+        title = f"{repair}, {repair.cause}"
+        yield Hit("repair", repair.pk, title, detail, url, bool(reference), repair.asset.simulated)
+
+
+def _incidents(actor: Actor, text: str) -> Iterator[Hit]:
+    reference = _number_after("inc", text)
+    matching = Q(pk=reference) if reference else _has_words("title", text)
+    for each in Incident.objects.visible_to(actor).filter(matching)[: LIMIT + 1]:
+        url, title = reverse("incident", args=[each.pk]), f"{each} {each.title}"
+        detail = "Closed" if each.closed_at else "Open"
+        yield Hit("incident", each.pk, title, detail, url, bool(reference), each.simulated)
+
+
+def _jobs(actor: Actor, text: str) -> Iterator[Hit]:
+    """A whole ID is looked up in an index, which begins with the cluster. The rest take a scan."""
+    visible, key = Job.objects.visible_to(actor), re.sub(r"(?i)^job ", "", text)
+    clusters = list(Cluster.objects.values_list("pk", flat=True))
+    exact = list(visible.filter(cluster__in=clusters, key=key)[: LIMIT + 1])
+    alike = visible.filter(Q(key__icontains=key) | Q(name__icontains=key) | Q(user=key))
+    for job in exact or (alike[: LIMIT + 1] if len(key) >= _MIN_PARTIAL_JOB_LENGTH else []):
+        facts = (job.get_state_display(), job.user, job.gpus and count(job.gpus, "GPU"))
+        url, detail = reverse("job", args=[job.pk]), ", ".join(str(x) for x in facts if x)
+        yield Hit("job", job.pk, str(job), detail, url, bool(exact), job.simulated)
+
+
+def _number_after(prefix: str, text: str) -> str:
+    """12, for CHG-12, chg12 and CHG 12."""
+    found = re.fullmatch(rf"{prefix}[- ]?([0-9]{{1,9}})", text.lower())
+    return found[1] if found else ""
+
+
+def _has_words(field: str, text: str) -> Q:
+    return Q(*(Q(**{f"{field}__icontains": word}) for word in text.split()))

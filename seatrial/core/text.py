@@ -86,6 +86,11 @@ def duration_in_words(length_s: float) -> str:
     return "\xa0".join(f"{number:,}\xa0{unit}" for number, unit in units if number)
 
 
+def some_lines(lines: Sequence[str], limit: int = 5) -> list[str]:
+    rest = len(lines) - limit
+    return [*lines[:limit], *([f"And {rest:,} more."] if rest > 0 else [])]
+
+
 def some(names: Sequence[str], limit: int = 5) -> str:
     rest = len(names) - limit
     return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

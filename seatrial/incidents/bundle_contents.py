@@ -12,6 +12,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.utils import timezone
 
 from seatrial.capacity.models import Job
+from seatrial.core import excerpts
 from seatrial.incidents.models import Incident
 from seatrial.incidents.selectors import related_records
 from seatrial.inventory.connectors.hosts import host_of
@@ -93,8 +94,9 @@ def as_json(data: object) -> str:
 
 def _rows(rows: Any, fields: tuple[str, ...]) -> str:
     names = [name.replace("asset__name", "node").replace("__", "_") for name in fields]
-    found = rows.values_list(*fields)[:MAX_ROWS]
-    return as_json([dict(zip(names, row, strict=True)) for row in found])
+    found = excerpts.first(rows.values_list(*fields), MAX_ROWS)
+    cut = [{"left_out": found.total - len(found)}] if found.is_cut else []
+    return as_json([*(dict(zip(names, row, strict=True)) for row in found), *cut])
 
 
 def _table(rows: list[tuple[datetime, int, Frame]], simulated: bool) -> str:

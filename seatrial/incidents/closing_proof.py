@@ -1,5 +1,7 @@
 """Decides whether a verification run is enough to close an incident."""
 
+from collections.abc import Iterable
+
 from django.db.models import QuerySet
 
 from seatrial.changes.models import Participant, Run
@@ -8,14 +10,19 @@ from seatrial.incidents.models import Incident
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Fault
 
+LATEST = 5
 _SERIOUS = (Fault.Severity.CRITICAL, Fault.Severity.WARNING)
 
 
-def candidates(incident: Incident) -> list[tuple[Run, list[str]]]:
-    """Returns the latest runs on the incident's nodes since it opened, with their objections."""
+def runs_since(incident: Incident) -> QuerySet[Run]:
+    """Returns the runs on the incident's nodes since it opened, the latest first."""
     subjects = _subjects(incident).values("run")
-    runs = Run.objects.filter(pk__in=subjects, created_at__gt=incident.opened_at)
-    return [(run, objections(incident, run)) for run in runs[:5]]
+    return Run.objects.filter(pk__in=subjects, created_at__gt=incident.opened_at)
+
+
+def candidates(incident: Incident, runs: Iterable[Run] = ()) -> list[tuple[Run, list[str]]]:
+    """Returns these runs, or else the latest, with their objections."""
+    return [(run, objections(incident, run)) for run in runs or runs_since(incident)[:LATEST]]
 
 
 def objections(incident: Incident, run: Run) -> list[str]:

@@ -106,6 +106,7 @@ def _case(actor: Actor, repair: Repair) -> dict[str, Any]:
         },
         "gpus": [_device(gpu, gpu.slot) for gpu in node.devices.gpus().fitted()],
         "faults": [_fault(fault, fault.pk in own) for fault in history[:MAX_FAULTS]][::-1],
+        "earlier_faults_left_out": max(history.count() - MAX_FAULTS, 0),
         "gaps": _gaps(repair),
     }
 

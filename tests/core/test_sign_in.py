@@ -45,7 +45,7 @@ def test_wrong_passwords_lock_one_name_at_one_address_for_a_while(world):
     assert [sign_in("wrong").status_code for _ in range(5)] == [200] * 4 + [429]
 
     locked = sign_in()
-    assert (locked.status_code, locked["Retry-After"], is_in(locked.client)) == (429, "900", False)
+    assert (locked.status_code, is_in(locked.client)) == (429, False)
     assert lockouts.addresses() == {"viewer": ["127.0.0.1"]}
     assert is_in(sign_in(address="127.0.0.2").client)
     assert is_in(sign_in(username="operator").client)
@@ -53,6 +53,17 @@ def test_wrong_passwords_lock_one_name_at_one_address_for_a_while(world):
     wait(world, minutes=16)
     assert lockouts.addresses() == {}
     assert is_in(sign_in().client)
+
+
+def test_a_lock_out_says_how_long_is_left(world):
+    world.clock.move_to(began := timezone.now(), tick=False)
+    for _ in range(5):
+        sign_in("wrong")
+    for passed, left, said in ((360, "540", "9 minutes"), (890, "10", "10 seconds")):
+        world.clock.move_to(began + timedelta(seconds=passed))
+        locked = sign_in()
+        assert locked["Retry-After"] == left
+        assert f"Try again in {said}," in locked.text
 
 
 def test_an_administrator_unlocks(world, signed_in):

@@ -1,13 +1,14 @@
 """API for team home pages, teams' maintenance requirements, and capacity requests."""
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from seatrial.capacity.api.jobs import JobSerializer
 from seatrial.capacity.filters import CapacityRequestFilter
+from seatrial.capacity.granted import RELATED, Given
 from seatrial.capacity.models import CapacityRequest
 from seatrial.capacity.selectors.team_home import Home
 from seatrial.capacity.services import capacity_requests
@@ -144,18 +145,43 @@ class TeamHomes(Endpoint):
         return self.retrieve(request, pk)
 
 
+class GivenCapacity(Shape):
+    what = serializers.CharField()
+    gpus = serializers.IntegerField()
+    kind = serializers.CharField(help_text="A quota is shared.")
+    starts_at = serializers.DateTimeField(source="first.starts_at")
+    ends_at = serializers.DateTimeField(source="first.ends_at", allow_null=True)
+    is_short = serializers.BooleanField(help_text="Fewer GPUs, or less time, than were asked for.")
+    differences = serializers.ListField(child=serializers.CharField())
+
+
 class CapacityRequestSerializer(serializers.ModelSerializer[CapacityRequest]):
     cluster, team = name_of("cluster"), name_of("team")
     asked_by = serializers.CharField(source="asked_by.username", allow_null=True)
     closed_by = serializers.CharField(source="closed_by.username", allow_null=True)
+    given = serializers.SerializerMethodField(help_text="The other fields are what was asked for.")
 
     class Meta:
         model = CapacityRequest
         fields = [
             *("id", "cluster", "team", "kind", "gpus", "gpu_model", "starts_at", "ends_at"),
             *("reason", "asked_by", "asked_at", "state", "answer", "closed_by", "closed_at"),
-            "allocations",
+            *("allocations", "given"),
         ]
+
+    @extend_schema_field(GivenCapacity(allow_null=True))
+    def get_given(self, asked: CapacityRequest) -> dict[str, object] | None:
+        return GivenCapacity(given).data if (given := Given.of(asked)) else None
+
+
+class GrantedRequestSerializer(CapacityRequestSerializer):
+    warnings = serializers.SerializerMethodField(help_text="Differences, and nodes that are out.")
+
+    class Meta(CapacityRequestSerializer.Meta):
+        fields = [*CapacityRequestSerializer.Meta.fields, "warnings"]
+
+    def get_warnings(self, asked: CapacityRequest) -> list[str]:
+        return list(self.context["warnings"])
 
 
 class WantedCapacity(InCluster):
@@ -179,6 +205,7 @@ class GrantedCapacity(Input):
     starts_at = serializers.DateTimeField(required=False, allow_null=True)
     ends_at = serializers.DateTimeField(required=False, allow_null=True)
     answer = serializers.CharField(required=False, allow_blank=True, max_length=2000)
+    dry_run = serializers.BooleanField(default=False, help_text="Only answers with the warnings.")
 
 
 class CapacityRequests(Collection):
@@ -186,7 +213,7 @@ class CapacityRequests(Collection):
     serializer_class = CapacityRequestSerializer
 
     def visible(self) -> QuerySet[CapacityRequest]:
-        rows = CapacityRequest.objects.visible_to(self.actor).prefetch_related("allocations")
+        rows = CapacityRequest.objects.visible_to(self.actor).prefetch_related(*RELATED)
         return rows.select_related("cluster", "team", "asked_by", "closed_by")
 
     @extend_schema(request=WantedCapacity, responses={201: CapacityRequestSerializer})
@@ -195,12 +222,11 @@ class CapacityRequests(Collection):
         team = people.team_visible_to(self.actor, given.pop("team"))
         return self.show(capacity_requests.ask(self.actor, team, **given), 201)
 
-    @command(GrantedCapacity)
+    @command(GrantedCapacity, responses=GrantedRequestSerializer)
     def grant(self, request: Request, pk: str) -> Response:
-        capacity_requests.grant(
-            self.actor, asked := self.get_object(), **self.given(GrantedCapacity)
-        )
-        return self.show(asked)
+        given = self.given(GrantedCapacity)
+        context = {"warnings": capacity_requests.grant(self.actor, self.get_object(), **given)}
+        return Response(GrantedRequestSerializer(self.get_object(), context=context).data)
 
     @command(Reason)
     def decline(self, request: Request, pk: str) -> Response:

@@ -27,6 +27,10 @@ class CapacityRequest(models.Model):
         MIG = "mig", "MIG"
         SHARED = "shared"
 
+        @property
+        def noun(self) -> str:
+            return "MIG instance" if self == self.MIG else f"{self} GPU"
+
     class State(models.TextChoices):
         OPEN = "open"
         GRANTED = "granted"
@@ -62,5 +66,5 @@ class CapacityRequest(models.Model):
 
     @property
     def what(self) -> str:
-        noun = "MIG instance" if self.kind == self.Kind.MIG else f"{self.kind} GPU"
+        noun = self.Kind(self.kind).noun
         return count(self.gpus, noun) + (f" ({self.gpu_model})" if self.gpu_model else "")

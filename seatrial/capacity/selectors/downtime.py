@@ -14,6 +14,7 @@ from seatrial.changes.preflight import forecast
 from seatrial.changes.recurrence import Span
 from seatrial.changes.services import windows
 from seatrial.changes.unit_transitions import Phase, Result
+from seatrial.core import excerpts
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Hold
 from seatrial.inventory.models.allocations import AllocationQuerySet
@@ -46,7 +47,7 @@ class Past:
     time_out_s: float | None  # median time out of service
 
 
-def coming(allocations: AllocationQuerySet) -> list[Coming]:
+def coming(allocations: AllocationQuerySet) -> excerpts.Excerpt[Coming]:
     """Returns a team's next changes. Pass those of its allocations that the viewer may see."""
     unfinished = _targets(allocations.unended()).exclude(unit__phase=Phase.DONE)
     changes = Change.objects.filter(
@@ -54,10 +55,13 @@ def coming(allocations: AllocationQuerySet) -> list[Coming]:
     )
     # Each takes several queries, so only the soonest are worked out.
     soonest = sorted(changes.select_related("revision__window"), key=_by_next_window)
-    found = (_coming(change, allocations) for change in soonest)
+    unread = iter(soonest)
+    found = (_coming(change, allocations) for change in unread)
     first = islice((each for each in found if each.parts), MAX_CHANGES)
     # Sort again, because a freeze may have postponed one.
-    return sorted(first, key=lambda each: _order(each.change, each.window))
+    shown = excerpts.first(sorted(first, key=lambda x: _order(x.change, x.window)), MAX_CHANGES)
+    shown.total += len(list(unread))
+    return shown
 
 
 def _by_next_window(change: Change) -> tuple[bool, datetime]:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from django.db.models import QuerySet, Sum
 
+from seatrial.capacity import granted
 from seatrial.capacity.jobs import sources
 from seatrial.capacity.models import CapacityRequest, Job, JobNode
 from seatrial.capacity.selectors import downtime
@@ -114,10 +115,14 @@ class Home:
         )
 
     @property
-    def waiting(self) -> QuerySet[Job]:
+    def all_waiting(self) -> QuerySet[Job]:
         """The team's pending jobs, longest wait first."""
         waiting = self._jobs.waiting().select_related("cluster", "team")
-        return waiting.order_by("submitted_at", "pk")[:MAX_WAITING]
+        return waiting.order_by("submitted_at", "pk")
+
+    @property
+    def waiting(self) -> QuerySet[Job]:
+        return self.all_waiting[:MAX_WAITING]
 
     @cached_property
     def knows_jobs(self) -> bool:
@@ -174,7 +179,8 @@ class Home:
 
     @property
     def requests(self) -> QuerySet[CapacityRequest]:
-        return CapacityRequest.objects.visible_to(self.actor).filter(team=self.team)
+        own = CapacityRequest.objects.visible_to(self.actor).filter(team=self.team)
+        return own.prefetch_related(*granted.RELATED)
 
     @cached_property
     def _current(self) -> list[Allocation]:

@@ -1,11 +1,13 @@
 """Creates, grants, declines and withdraws capacity requests."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
+from seatrial.capacity.granted import Given
 from seatrial.capacity.models import CapacityRequest
 from seatrial.core import audit, time_zones
 from seatrial.core.actors import Actor
@@ -15,6 +17,8 @@ from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.core.text import printable, required, some
 from seatrial.core.validation import save_checked
+from seatrial.inventory.formats import hostlist
+from seatrial.inventory.models import Asset, Hold
 from seatrial.inventory.services import allocations
 from seatrial.notifications import services
 from seatrial.notifications.models import Notice
@@ -73,26 +77,64 @@ def ask(
 
 
 @transaction.atomic
-def grant(actor: Actor, asked: CapacityRequest, *, answer: str = "", **terms: Any) -> None:
-    """`terms` go to `allocations.grant`. Sharing and dates default to the request's."""
+def grant(
+    actor: Actor, asked: CapacityRequest, *, answer: str = "", dry_run: bool = False, **terms: Any
+) -> list[str]:
+    """Returns what the actor should be warned of. A dry run is for doing that first.
+
+    `terms` go to `allocations.grant`. Sharing and dates default to the request's.
+    """
     allocations.authorise(actor, asked.cluster_id)
-    _close(actor, asked, State.GRANTED, answer)
-    requested: dict[str, Any] = {
+    with transaction.atomic():
+        _close(actor, asked, State.GRANTED, answer)
+        given = _allocate(actor, asked, terms)
+        warnings = [*given.differences, *_out_of_service(given)]
+        transaction.set_rollback(dry_run)
+    if dry_run:
+        asked.refresh_from_db()
+        return warnings
+    _record(actor, asked, f", with {given.what}")
+    term = _term(given.first.starts_at, given.first.ends_at)
+    lines = [f"Asked for: {asked.what}, {_term(asked.starts_at, asked.ends_at)}."]
+    lines += [f"Given: {given.what}, {term}.", asked.answer]
+    label = "Capacity granted in part" if given.is_short else Notice.Event.CAPACITY_GRANTED.label
+    subject = f"{label}: {given.what} for {asked.team}, which asked for {asked.what}"
+    _notify(asked, Notice.Event.CAPACITY_GRANTED, "\n".join(lines), asked.team, subject)
+    return warnings
+
+
+def _allocate(actor: Actor, asked: CapacityRequest, terms: dict[str, Any]) -> Given:
+    now = timezone.now()
+    terms = {
         "shared": asked.kind == CapacityRequest.Kind.SHARED,
-        "starts_at": asked.starts_at and max(asked.starts_at, timezone.now()),
+        "starts_at": asked.starts_at and max(asked.starts_at, now),
         "ends_at": asked.ends_at,
-    }
-    made = allocations.grant(actor, asked.cluster, asked.team, **requested | terms)
-    asked.allocations.set(made)
-    what, term = some([each.what for each in made], 20), _term(made[0].starts_at, made[0].ends_at)
-    words = f"Your team has {what}, {term}.\n{asked.answer}"
-    _notify(asked, Notice.Event.CAPACITY_GRANTED, words, asked.team)
+    } | terms
+    if terms["ends_at"] and terms["ends_at"] <= now:
+        ended = time_zones.site_time(terms["ends_at"])
+        raise Invalid(f"The grant would have ended already, on {ended}.", field="ends_at")
+    asked.allocations.set(made := allocations.grant(actor, asked.cluster, asked.team, **terms))
+    return Given(asked, made)
+
+
+def _out_of_service(given: Given) -> list[str]:
+    """The nodes that the team could not use now, by cause."""
+    nodes = Asset.objects.filter(pk__in=[each.asset_id for each in given.allocations]).out()
+    reasons = dict(Hold.objects.active().filter(asset__in=nodes).values_list("asset", "reason"))
+    names = defaultdict(list)
+    for pk, name, status in nodes.with_status().values_list("pk", "name", "status"):
+        names[f"held: {reasons[pk].rstrip('.')}" if pk in reasons else status].append(name)
+    return [
+        f"{hostlist.fold(own)} {'is' if len(own) == 1 else 'are'} {why}."
+        for why, own in names.items()
+    ]
 
 
 @transaction.atomic
 def decline(actor: Actor, asked: CapacityRequest, reason: str) -> None:
     allocations.authorise(actor, asked.cluster_id)
     _close(actor, asked, State.DECLINED, required(reason, "a reason, which the team will read"))
+    _record(actor, asked)
     _notify(asked, Notice.Event.CAPACITY_DECLINED, asked.answer, asked.team)
 
 
@@ -101,6 +143,7 @@ def withdraw(actor: Actor, asked: CapacityRequest) -> None:
     if not may_ask(actor, asked.cluster_id, asked.team):
         raise Forbidden(f"{actor.name} may not withdraw a request of {asked.team}.")
     _close(actor, asked, State.WITHDRAWN, "")
+    _record(actor, asked)
 
 
 def _close(actor: Actor, asked: CapacityRequest, state: State, answer: str) -> None:
@@ -111,13 +154,19 @@ def _close(actor: Actor, asked: CapacityRequest, state: State, answer: str) -> N
     asked.state, asked.answer = state, printable(answer).strip()
     asked.closed_by, asked.closed_at = actor.user, timezone.now()
     asked.save()
-    summary = f"The request for {asked} was {state}"
-    audit.record(actor, f"capacity.{state}", asked, summary, cluster_id=asked.cluster_id)
 
 
-def _notify(asked: CapacityRequest, event: Notice.Event, body: str, team: Team | None) -> None:
+def _record(actor: Actor, asked: CapacityRequest, more: str = "") -> None:
+    summary = f"The request for {asked} was {asked.state}{more}"
+    audit.record(actor, f"capacity.{asked.state}", asked, summary, cluster_id=asked.cluster_id)
+
+
+def _notify(
+    asked: CapacityRequest, event: Notice.Event, body: str, team: Team | None, subject: str = ""
+) -> None:
     path = f"/capacity-requests/{asked.pk}/"
-    services.write(asked.cluster_id, event, f"{event.label}: {asked}", body, path, team=team)
+    subject = subject or f"{event.label}: {asked}"
+    services.write(asked.cluster_id, event, subject, body, path, team=team)
 
 
 def _term(start: datetime | None, end: datetime | None) -> str:

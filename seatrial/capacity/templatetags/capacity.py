@@ -5,8 +5,9 @@ from datetime import timedelta
 from django import template
 from django.utils.html import format_html
 
+from seatrial.capacity.granted import Given
 from seatrial.capacity.jobs import pending_reasons
-from seatrial.capacity.models import Job
+from seatrial.capacity.models import CapacityRequest, Job
 from seatrial.core.templatetags import ui
 from seatrial.core.text import duration_in_words
 
@@ -33,8 +34,16 @@ def meaning(job: Job) -> str:
 
 
 @register.filter
-def request_state(state: str) -> str:
-    return ui.badge({"open": "in_review", "granted": "approved"}.get(state, ""), state.capitalize())
+def request_state(asked: CapacityRequest) -> str:
+    if (granted := Given.of(asked)) and granted.is_short:
+        return ui.badge("partial", "Granted in part")
+    tone = {"open": "in_review", "granted": "approved"}.get(asked.state, "")
+    return ui.badge(tone, asked.get_state_display())
+
+
+@register.filter
+def given(asked: CapacityRequest) -> Given | None:
+    return Given.of(asked)
 
 
 @register.filter

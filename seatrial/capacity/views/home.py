@@ -8,6 +8,7 @@ from seatrial.capacity.services import capacity_requests
 from seatrial.capacity.usage import report
 from seatrial.capacity.views import charts
 from seatrial.changes.services import team_needs
+from seatrial.core import excerpts
 from seatrial.core.models import Team
 from seatrial.core.services import people
 from seatrial.core.views.base import Request, page
@@ -38,16 +39,18 @@ def render_home(request: Request, team: Team) -> HttpResponse:
     alerts = defaultdict(list)
     for each in home.alerts.select_related("asset", "alert"):
         alerts[each.alert].append(each.asset)
+    troubled = sum(it.troubled for it in home.nodes)
+    faults = home.faults.select_related("asset", "device")
     context = {
         "team": team,
         "home": home,
         "other_teams": Team.objects.filter(pk__in=owned).exclude(pk=team.pk),
         "owns": team.pk in owned,
-        "nodes": home.nodes[: max(MAX_ITEMS, min(sum(it.troubled for it in home.nodes), 50))],
-        "faults": home.faults.select_related("asset", "device")[:MAX_ITEMS],
-        "alerts": list(alerts.items())[:MAX_ITEMS],
-        "waiting": home.waiting[:MAX_ITEMS],
-        "requests": home.requests[:4],
+        "nodes": excerpts.first(home.nodes, max(MAX_ITEMS, min(troubled, 50))),
+        "faults": excerpts.paged(request, "faults", faults, MAX_ITEMS),
+        "alerts": excerpts.paged(request, "alerts", list(alerts.items()), MAX_ITEMS),
+        "waiting": excerpts.first(home.all_waiting, MAX_ITEMS),
+        "requests": excerpts.first(home.requests, 4),
         "speaks": team_needs.may_speak_for(actor, team),
         "asks": any(capacity_requests.may_ask(actor, cluster.pk, team) for cluster in clusters),
     }

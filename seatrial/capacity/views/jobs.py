@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, render
 from seatrial.capacity.filters import JobFilter
 from seatrial.capacity.models import Account, Job
 from seatrial.capacity.templatetags import capacity
+from seatrial.core import excerpts
 from seatrial.core.services import people
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
@@ -54,10 +55,11 @@ def job_detail(request: Request, pk: int) -> HttpResponse:
     visible = Job.objects.visible_to(request.actor)
     job = get_object_or_404(visible.select_related("cluster", "team"), pk=pk)
     runs = visible.filter(cluster=job.cluster, scheduler=job.scheduler, key=job.key)
+    other_runs = runs.exclude(pk=job.pk).order_by("-submitted_at", "-started_at")
     nodes = Asset.all_objects.visible_to(request.actor).filter(jobs=job).with_status()
     context = {
         "job": job,
-        "nodes": nodes[:MAX_NODES],
-        "other_runs": runs.exclude(pk=job.pk).order_by("-submitted_at", "-started_at")[:MAX_RUNS],
+        "nodes": excerpts.paged(request, "nodes", nodes, MAX_NODES),
+        "other_runs": excerpts.paged(request, "runs", other_runs, MAX_RUNS),
     }
     return render(request, "capacity/job.html", context)

@@ -1,5 +1,7 @@
 """Pages to list, create, grant, decline and withdraw capacity requests."""
 
+import hashlib
+
 import django_tables2 as tables
 from django import forms
 from django.contrib import messages
@@ -7,10 +9,10 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.text import Truncator
 
 from seatrial.capacity.filters import CapacityRequestFilter
 from seatrial.capacity.forms import CapacityRequestForm, GrantForm, Kind
+from seatrial.capacity.granted import RELATED, Given
 from seatrial.capacity.models import CapacityRequest
 from seatrial.capacity.services import capacity_requests
 from seatrial.capacity.templatetags import capacity
@@ -36,10 +38,11 @@ from seatrial.inventory.templatetags import inventory
 
 class RequestTable(Table):
     what = tables.Column(
-        "Asks for",
+        "Asked for",
         order_by="gpus",
         linkify=lambda record: reverse("capacity-request", args=[record.pk]),
     )
+    given = tables.Column("Given", orderable=False, empty_values=())
     team = tables.Column("Team", order_by="team__name")
     state = tables.Column("State")
     starts_at = columns.Shown(ui.when, "From", default="At once")
@@ -47,16 +50,22 @@ class RequestTable(Table):
     asked_at = columns.Shown(ui.ago, "Asked")
 
     def render_state(self, record: CapacityRequest) -> str:
-        return capacity.request_state(record.state)
+        return capacity.request_state(record)
+
+    def render_given(self, record: CapacityRequest) -> str:
+        given = Given.of(record)
+        return given.what if given else "–"
 
 
 def _visible(request: Request, pk: int) -> CapacityRequest:
-    return get_object_or_404(CapacityRequest.objects.visible_to(request.actor), pk=pk)
+    rows = CapacityRequest.objects.visible_to(request.actor).prefetch_related(*RELATED)
+    return get_object_or_404(rows, pk=pk)
 
 
 @page
 def request_list(request: Request) -> HttpResponse:
     rows = CapacityRequest.objects.visible_to(request.actor).select_related("team")
+    rows = rows.prefetch_related(*RELATED)
     menus: dict[str, Options] = {
         "state": CapacityRequest.State.choices,
         "team": [team.name for team in people.teams_visible_to(request.actor)],
@@ -71,7 +80,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
     is_open = asked.state == CapacityRequest.State.OPEN
     context = {
         "asked": asked,
-        "allocations": asked.allocations.select_related("asset", "device", "pool"),
+        "given": Given.of(asked),
         "answers": is_open and capacity_requests.may_answer(actor, asked.cluster_id),
         "withdraws": is_open and asked.team_id in actor.teams_in(asked.cluster_id),
     }
@@ -100,15 +109,20 @@ def grant(request: Request, pk: int) -> HttpResponse:
     allocations.authorise(request.actor, asked.cluster_id)
     later = asked.starts_at if asked.starts_at and asked.starts_at > timezone.now() else None
     wished = {"shared": asked.kind == Kind.SHARED, "starts_at": later, "ends_at": asked.ends_at}
-    form = GrantForm(posted(request), initial=wished)
+    form, context = GrantForm(posted(request), initial=wished), {}
     if form.is_valid():
         with errors_on(form):
-            capacity_requests.grant(request.actor, asked, **form.cleaned_data)
-            return redirect("capacity-request", asked.pk)
+            terms = form.cleaned_data
+            warnings = capacity_requests.grant(request.actor, asked, dry_run=True, **terms)
+            # Of the warnings themselves, so that going on after one does not pass over another.
+            warned = hashlib.sha256("\n".join(warnings).encode()).hexdigest()
+            if not warnings or request.POST.get("warned") == warned:
+                capacity_requests.grant(request.actor, asked, **terms)
+                return redirect("capacity-request", asked.pk)
+            context = {"warnings": warnings, "warned": warned}
     free = allocations.free_nodes(asked.cluster, later or timezone.now(), asked.ends_at)
-    names = Truncator(inventory.folded(free.only("name"))).chars(300) or "none"
-    lede = f"Working, and free on the dates asked for: {names}."
-    return show_form(request, form, f"Grant {asked}", "Allocate", lede=lede)
+    shown = {"asked": asked, "form": form, "free": inventory.folded(free.only("name"))}
+    return render(request, "capacity/grant.html", {**shown, **context})
 
 
 @action

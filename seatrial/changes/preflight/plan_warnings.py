@@ -81,9 +81,11 @@ def of_nodes(cluster: Cluster, frozen: Frozen, targets: list[Asset]) -> list[str
 def of_calendar(
     cluster: Cluster, frozen: Frozen, targets: list[Asset], spans: list[Span], own: Change | None
 ) -> Iterator[str]:
-    for freeze, span in windows.freezes(cluster.pk, spans)[:3]:
+    for freeze, span in (freezes := windows.freezes(cluster.pk, spans))[:3]:
         fate = "As an emergency, it passes" if frozen.plan.emergency else "No node starts in it"
         yield f"The freeze “{freeze}” is in its window: {span.in_words(freeze.timezone)}. {fate}."
+    if rest := len(freezes[3:]):
+        yield f"Its window has {count(rest, 'more freeze')}, which the calendar shows."
     rivals = Change.objects.filter(
         cluster=cluster, state__in=[*Change.LIVE, Change.State.IN_REVIEW]
     )

@@ -1,13 +1,13 @@
 """What other features' pages show of changes and runs."""
 
 from django import template
-from django.db.models import QuerySet
 
 from seatrial.changes import library
 from seatrial.changes.formats.procedure import Procedure
 from seatrial.changes.models import Measurement, Participant, Target
 from seatrial.changes.services import remediation
 from seatrial.changes.verification import required_results, team_check_visibility
+from seatrial.core import excerpts
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Asset
 from seatrial.inventory.selectors.version_drift import Cell
@@ -23,13 +23,15 @@ def gates(measurement: Measurement, actor: Actor) -> list[required_results.Gate]
 
 
 @register.filter
-def recent_targets(node: Asset, actor: Actor) -> QuerySet[Target]:
-    return node.targets.visible_to(actor).select_related("change", "unit").order_by("-pk")[:RECENT]
+def recent_targets(node: Asset, actor: Actor) -> excerpts.Excerpt[Target]:
+    targets = node.targets.visible_to(actor).select_related("change", "unit")
+    return excerpts.first(targets.order_by("-pk"), RECENT)
 
 
 @register.filter
-def recent_runs(node: Asset, actor: Actor) -> QuerySet[Participant]:
-    return node.participations.visible_to(actor).select_related("run").order_by("-pk")[:RECENT]
+def recent_runs(node: Asset, actor: Actor) -> excerpts.Excerpt[Participant]:
+    runs = node.participations.visible_to(actor).select_related("run")
+    return excerpts.first(runs.order_by("-pk"), RECENT)
 
 
 @register.simple_tag(takes_context=True)

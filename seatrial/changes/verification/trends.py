@@ -46,6 +46,7 @@ class Trend:
     hardware: str
     simulated: bool
     points: list[Point]
+    earlier: int  # points that were left out
 
 
 def trends(actor: Actor, nodes: QuerySet[Asset]) -> list[Trend]:
@@ -84,7 +85,7 @@ def _of_one_kind(actor: Actor, alike: Sequence[Measurement]) -> list[Trend]:
                 hardware,
                 node.simulated,
             )
-            found.append(Trend(*described, points[-MAX_POINTS:]))
+            found.append(Trend(*described, points[-MAX_POINTS:], len(points[:-MAX_POINTS])))
     return found
 
 

@@ -7,6 +7,7 @@ from seatrial.changes.formats.plan import Period
 from seatrial.changes.forms.windows import WindowForm
 from seatrial.changes.models import Window
 from seatrial.changes.services import windows
+from seatrial.core import excerpts
 from seatrial.core.permissions import Permission
 from seatrial.core.views.base import (
     Request,
@@ -31,7 +32,8 @@ def window_list(request: Request) -> HttpResponse:
     rows = [(window, window.upcoming) for window in shared]
     coming = sorted(((window, span) for window, span in rows if span), key=lambda row: row[1])
     past = [(window, None) for window, span in reversed(rows) if not span]
-    context = {"windows": [*coming, *past[:PAST_WINDOWS]], "now": timezone.now()}
+    shown = excerpts.paged(request, "windows", [*coming, *past], len(coming) + PAST_WINDOWS)
+    context = {"windows": shown, "now": timezone.now()}
     return render(request, "changes/windows.html", context)
 
 

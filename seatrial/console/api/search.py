@@ -27,6 +27,6 @@ class SearchHit(Shape):
 class Search(Query):
     @extend_schema(parameters=[SearchQuery], responses=SearchHit(many=True))
     def list(self, request: Request) -> Response:
-        """The first 20 each of nodes, devices, versions and changes that match."""
+        """The first 20 of each kind: nodes, racks, devices, changes, jobs and so on."""
         groups = search.find(self.actor, self.asked(SearchQuery)["q"])
         return self.paged([hit for group in groups for hit in group.hits], SearchHit)

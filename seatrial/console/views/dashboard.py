@@ -7,6 +7,7 @@ from seatrial.capacity.views.home import render_home
 from seatrial.changes.attention import Reviews
 from seatrial.changes.models import Change
 from seatrial.changes.views.progress import with_progress
+from seatrial.core import excerpts
 from seatrial.core.permissions import Permission
 from seatrial.core.services import people
 from seatrial.core.views.base import Request, page
@@ -45,9 +46,10 @@ def _dashboard(request: Request) -> HttpResponse:
         "picture": fleet,
         "troubled_sources": sources.troubled(),
         "emergencies": emergencies.exclude(pk__in=Reviews().rows(actor).values("pk")),
-        "changes": with_progress(actor, open_changes[:MAX_ITEMS]),
+        "changes": with_progress(actor, shown := excerpts.first(open_changes, MAX_ITEMS)),
+        "open_changes": shown,
         "running_count": changes.filter(state=Change.State.RUNNING).count(),
-        "holds": held.select_related("asset", "placed_by")[:MAX_ITEMS],
+        "holds": excerpts.first(held.select_related("asset", "placed_by"), MAX_ITEMS),
         "held_count": held.order_by().values("asset").distinct().count(),
         "versions": [
             (component, COMPONENTS[component], versions[:4], len(versions[4:]))

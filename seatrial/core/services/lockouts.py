@@ -1,9 +1,11 @@
 """Who has been locked out for wrong passwords, and letting them in again."""
 
+from datetime import timedelta
+
 from axes.models import AccessAttempt
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Sum
+from django.db.models import Max, Sum
 from django.utils import timezone
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
@@ -27,6 +29,14 @@ def addresses() -> dict[str, list[str]]:
     for username, address, _ in locked:
         found.setdefault(username, []).append(address)
     return found
+
+
+def time_left(username: str, address: str | None) -> timedelta:
+    """A lock-out lasts from the wrong password that began it. Attempts during it add nothing."""
+    attempts = AccessAttempt.objects.filter(username=username, ip_address=address)
+    began = attempts.aggregate(at=Max("attempt_time"))["at"] or timezone.now()
+    left: timedelta = began + settings.AXES_COOLOFF_TIME - timezone.now()
+    return left
 
 
 @transaction.atomic

@@ -3,9 +3,12 @@
 import re
 from datetime import datetime
 from itertools import cycle
+from typing import Any
+from urllib.parse import urlencode
 
 from django import template
 from django.conf import settings
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import mark_safe
@@ -13,6 +16,7 @@ from django.utils.timesince import timesince, timeuntil
 
 from seatrial.core import disk, text, time_zones
 from seatrial.core.actors import Actor
+from seatrial.core.excerpts import PAGE_SIZE, Excerpt
 from seatrial.core.permissions import Permission
 
 register = template.Library()
@@ -151,6 +155,29 @@ def may(actor: Actor, permission: str, cluster_id: int | None = None) -> bool:
 @register.simple_tag
 def disk_shortage() -> disk.Shortage | None:
     return disk.shortage()
+
+
+@register.inclusion_tag("core/parts/rest_of.html", takes_context=True)
+def rest_of(
+    context: template.Context, rows: Excerpt[Any], route: str = "", noun: str = "", **query: object
+) -> dict[str, object]:
+    """Goes under a list that may be cut short. `route` and `query` lead to a page that has all."""
+    if not rows:
+        return {}
+
+    def page_from(start: int) -> str:
+        given = context["request"].GET.dict() | {f"{rows.name}-from": start}
+        return f"?{urlencode(given)}#{rows.name}"
+
+    links = []
+    if route:
+        links.append(("See all", reverse(route, query=query)))
+    elif not rows.start and len(rows) < PAGE_SIZE:
+        links.append(("See the rest", page_from(0)))
+    else:
+        links += [("Previous", page_from(rows.previous))] if rows.start else []
+        links += [("Next", page_from(rows.end))] if rows.end < rows.total else []
+    return {"rows": rows, "noun": noun, "links": links}
 
 
 @register.simple_tag(takes_context=True)

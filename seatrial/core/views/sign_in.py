@@ -1,10 +1,12 @@
 """Signing in: a password or single sign-on, then a code. Only the last step makes a session."""
 
 import logging
+import math
 import time
 from datetime import timedelta
 from typing import Any
 
+from axes.helpers import get_client_ip_address, get_client_username
 from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.forms import AuthenticationForm
@@ -25,7 +27,8 @@ from seatrial.core.middleware.error_responses import refusal, too_many
 from seatrial.core.middleware.rate_limits import client_address
 from seatrial.core.models import User
 from seatrial.core.oidc import Provider
-from seatrial.core.services import people, sign_ins, sso, totp
+from seatrial.core.services import lockouts, people, sign_ins, sso, totp
+from seatrial.core.text import count
 from seatrial.core.views.authenticator import enrolment
 from seatrial.core.views.base import browser_time_zone, errors_on, posted
 
@@ -75,12 +78,17 @@ class SignOut(LogoutView):
         return response
 
 
-def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
+def locked_out(
+    request: HttpRequest, response: object = None, credentials: dict[str, str] | None = None
+) -> HttpResponse:
     """django-axes calls this."""
-    seconds = int(settings.AXES_COOLOFF_TIME.total_seconds())
+    left = lockouts.time_left(
+        get_client_username(request, credentials), get_client_ip_address(request)
+    )
+    seconds = max(math.ceil(left.total_seconds()), 1)
+    wait = count(seconds, "second") if seconds < 60 else count(math.ceil(seconds / 60), "minute")
     problem = (
-        f"Too many wrong passwords. Try again in {seconds // 60} minutes, "
-        "or ask an administrator to unlock you."
+        f"Too many wrong passwords. Try again in {wait}, or ask an administrator to unlock you."
     )
     return too_many(request, problem, seconds)
 

@@ -57,7 +57,7 @@ class DiagnosisSerializer(Shape):
     findings = DiagnosisFinding(source="diagnosis.findings", many=True)
 
     def get_faults(self, report: diagnosis_reports.DiagnosisReport) -> list[int]:
-        return [fault.pk for fault in report.faults]
+        return [fault.pk for fault in report.faults[: diagnosis_reports.FAULTS_LISTED]]
 
 
 class Diagnosis(Query):

@@ -11,6 +11,7 @@ from seatrial.capacity.jobs import pending_reasons
 from seatrial.capacity.models.jobs import Job, JobQuerySet
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
+from seatrial.core.excerpts import Rows
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.text import count
@@ -26,7 +27,7 @@ from seatrial.monitoring.telemetry.frames import History
 USUAL_PERIOD = timedelta(hours=2)
 # Nodes times samples. More would take longer than a page should.
 MAX_SAMPLES = 40_000
-_JOBS_LISTED, _FAULTS_LISTED = 20, 20
+JOBS_LISTED, FAULTS_LISTED = 20, 20
 # Two hourly means are too few, so the default period is longer if few minute samples remain.
 _USUAL_HOURLY_PERIOD, _ENOUGH_MINUTES = timedelta(hours=24), timedelta(minutes=10)
 _ENDINGS: dict[str, str] = {
@@ -43,8 +44,8 @@ class DiagnosisReport:
     start: datetime
     end: datetime
     job: Job | None = None
-    jobs: Sequence[Job] = ()  # that ran on the nodes then
-    faults: Sequence[Fault] = ()  # the newest that the nodes had then
+    jobs: Rows[Job] = ()  # that ran on the nodes then
+    faults: Rows[Fault] = ()  # that the nodes had then, newest first
 
     @property
     def cluster(self) -> Cluster:
@@ -113,7 +114,7 @@ def of_nodes(
         )
     facts = Facts(None, shared, caveats=caveats)
     report = _report(actor, nodes, start, end, telemetry_samples.history(nodes, start, end), facts)
-    return replace(report, jobs=list(jobs.visible_to(actor)[:_JOBS_LISTED]))
+    return replace(report, jobs=jobs.visible_to(actor))
 
 
 def _report(
@@ -143,7 +144,7 @@ def _report(
         caveats=caveats,
         mishaps=mishaps,
     )
-    listed = list(faults.select_related("asset")[:_FAULTS_LISTED]) if total else []
+    listed = faults.select_related("asset") if total else []
     return DiagnosisReport(rules.diagnose(shown, facts), nodes, start, end, faults=listed)
 
 

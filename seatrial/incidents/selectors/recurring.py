@@ -12,7 +12,7 @@ from seatrial.core.actors import Actor
 from seatrial.incidents.models import Incident
 from seatrial.inventory.models import Asset, Device, Fault, Transport
 
-DAYS, MAX_ROWS = 90, 50
+DAYS = 90
 _SYMPTOM = ("kind", "xid", "sxid")
 
 
@@ -82,7 +82,7 @@ def _nodes(faults: QuerySet[Fault], incidents: QuerySet[Incident]) -> list[OnNod
     tallies = [
         (faulty.get(pk, (0,))[0], opened.get(pk, (0,))[0], pk) for pk in faulty.keys() | opened
     ]
-    worst = sorted((each for each in tallies if max(each[:2]) > 1), reverse=True)[:MAX_ROWS]
+    worst = sorted((each for each in tallies if max(each[:2]) > 1), reverse=True)
     assets = Asset.all_objects.in_bulk([pk for *_, pk in worst])
     return [
         OnNode(assets[pk], bad, many, max(each[pk][1] for each in (faulty, opened) if pk in each))
@@ -116,7 +116,7 @@ def _symptoms(faults: QuerySet[Fault], incidents: QuerySet[Incident]) -> list[Sy
 
 
 def _repeated(rows: Any) -> list[dict[str, Any]]:
-    return list(rows.filter(times__gt=1).order_by("-times", "-last")[:MAX_ROWS])
+    return list(rows.filter(times__gt=1).order_by("-times", "-last"))
 
 
 def _named(row: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ The caller checks that the viewer may see the incident.
 
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from seatrial.capacity.models import Job
 from seatrial.changes.models import Change, Target
@@ -42,11 +42,16 @@ def changes(incident: Incident) -> QuerySet[Change]:
 
 
 def jobs(incident: Incident) -> QuerySet[Job]:
-    """Jobs that ran on the incident's nodes, or anywhere in its cluster if it names none."""
+    """Jobs that ran on the incident's nodes, or anywhere in its cluster if it names none.
+
+    Those that were running when it began come first, and then the others as they started.
+    """
     ran = Job.objects.filter(cluster=incident.cluster_id)
     if (nodes := Asset.all_objects.filter(incidents=incident)).exists():
         ran = ran.filter(pk__in=nodes.values("jobs"))
-    return ran.ran_during(incident.began_at - LEAD_IN, incident.until)
+    running = Q(started_at__lte=incident.began_at, last__gte=incident.began_at)
+    during = ran.ran_during(incident.began_at - LEAD_IN, incident.until)
+    return during.annotate(was_running=running).order_by("-was_running", "started_at", "pk")
 
 
 def earlier(incident: Incident) -> QuerySet[Incident]:

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from django import template
 from django.db.models import QuerySet
 
+from seatrial.core import excerpts
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.incidents import runbooks
@@ -29,8 +30,8 @@ def fleet_faults(actor: Actor) -> dict[str, Any]:
         listed_faults(actor).open().exclude(severity=Fault.Severity.NOTICE).most_severe_first()
     )
     return {
-        "faults": pressing[:SHOWN],
-        "incidents": Incident.objects.visible_to(actor).open()[:SHOWN],
+        "faults": excerpts.first(pressing, SHOWN),
+        "incidents": excerpts.first(Incident.objects.visible_to(actor).open(), SHOWN),
         "reads": actor.can_somewhere(Permission.READ),
     }
 

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.utils.text import Truncator
 
 from seatrial.capacity.models import Job
+from seatrial.core import excerpts
 from seatrial.core.views.base import Request, errors_on, page
 from seatrial.incidents.diagnosis import diagnosis_reports
 from seatrial.incidents.diagnosis.diagnosis_reports import DiagnosisReport
@@ -36,13 +37,19 @@ def diagnosis(request: Request) -> HttpResponse:
         context |= {
             "candidates": [each for each in findings if each.is_candidate],
             "others": [each for each in findings if not each.is_candidate],
+            "faults": excerpts.paged(
+                request, "faults", report.faults, diagnosis_reports.FAULTS_LISTED
+            ),
+            "jobs": excerpts.paged(request, "jobs", report.jobs, diagnosis_reports.JOBS_LISTED),
             "charts_query": urlencode(_subject(report) | _period(report)),
             "incident_query": urlencode(_incident(report)),
         }
     else:
+        waiting = jobs.waiting().order_by("submitted_at", "pk")
+        running = jobs.running().filter(gpus__gt=0).order_by("-gpus", "pk")
         context["suggestions"] = {
-            "Waiting longest": jobs.waiting().order_by("submitted_at")[:SUGGESTED],
-            "Largest running": jobs.running().filter(gpus__gt=0).order_by("-gpus")[:SUGGESTED],
+            "Waiting longest": excerpts.paged(request, "waiting", waiting, SUGGESTED),
+            "Largest running": excerpts.paged(request, "running", running, SUGGESTED),
         }
     return render(request, "incidents/diagnosis.html", context)
 

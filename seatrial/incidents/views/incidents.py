@@ -1,5 +1,6 @@
 """Opening an incident, working on it, and closing it."""
 
+from functools import partial
 from typing import Any
 
 import django_tables2 as tables
@@ -9,6 +10,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
+from seatrial.core import excerpts
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.filters import base
 from seatrial.core.permissions import Permission
@@ -101,7 +103,9 @@ def detail(request: Request, pk: int) -> HttpResponse:
             problems = refusal.problems
         else:
             return redirect("incident", pk)
-    bundles = list(incident.bundles.annotate(size=Sum("files__size")).order_by("-pk")[:50])
+    shown = partial(excerpts.paged, request, limit=SHOWN)
+    bundles = shown("bundles", incident.bundles.annotate(size=Sum("files__size")).order_by("-pk"))
+    runs = excerpts.paged(request, "runs", closing_proof.runs_since(incident), closing_proof.LATEST)
     members = list(Asset.all_objects.filter(incidents=incident).with_status())
     operates = request.actor.can(Permission.OPERATE, incident.cluster_id)
     context = {
@@ -111,15 +115,16 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "editable": operates and not incident.closed_at,
         "nodes": members,
         "runbook": runbooks.catalog().runbooks.get(incident.symptom),
-        "faults": related_records.faults(incident)[:SHOWN],
-        "changes": related_records.changes(incident)[:SHOWN],
-        "differences": related_records.differences(incident)[:SHOWN],
-        "jobs": related_records.jobs(incident)[:SHOWN],
-        "earlier": related_records.earlier(incident)[:SHOWN],
+        "faults": shown("faults", related_records.faults(incident)),
+        "changes": shown("changes", related_records.changes(incident)),
+        "differences": shown("differences", related_records.differences(incident)),
+        "jobs": shown("jobs", related_records.jobs(incident)),
+        "earlier": shown("earlier", related_records.earlier(incident)),
         "bundles": bundles,
         "saving": any(bundle.is_saving for bundle in bundles),
         "queued": any(bundle.is_queued for bundle in bundles),
-        "runs": [] if incident.closed_at else closing_proof.candidates(incident),
+        "runs": runs,
+        "proofs": [] if incident.closed_at else closing_proof.candidates(incident, runs),
     }
     return render(request, "incidents/incident.html", context)
 

@@ -5,10 +5,12 @@ from urllib.parse import urlencode
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
 
+from seatrial.core import excerpts
 from seatrial.core.views.base import Request, page
 from seatrial.incidents import runbooks
 from seatrial.incidents.selectors import recurring
 
+_SHOWN = 50
 _PERIODS = {"7": 7, "30": 30, "90": 90, "365": 365}
 
 
@@ -29,9 +31,12 @@ def runbook(request: Request, slug: str) -> HttpResponse:
 @page
 def recurring_faults(request: Request) -> HttpResponse:
     found = recurring.find(request.actor, _PERIODS.get(request.GET.get("days", ""), recurring.DAYS))
+    symptoms = [(each, urlencode(each.filters)) for each in found.symptoms]
     context = {
         "found": found,
         "periods": _PERIODS.values(),
-        "symptoms": [(each, urlencode(each.filters)) for each in found.symptoms],
+        "devices": excerpts.paged(request, "devices", found.devices, _SHOWN),
+        "nodes": excerpts.paged(request, "nodes", found.nodes, _SHOWN),
+        "symptoms": excerpts.paged(request, "symptoms", symptoms, _SHOWN),
     }
     return render(request, "incidents/recurring.html", context)

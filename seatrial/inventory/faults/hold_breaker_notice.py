@@ -1,5 +1,6 @@
 """Notifies the operators when the breaker trips, since it leaves broken nodes in service."""
 
+from seatrial.core.text import some_lines
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Fault, HoldPolicy
 from seatrial.notifications import services
@@ -15,7 +16,7 @@ def notify_of_trip(policy: HoldPolicy, faults: list[Fault]) -> None:
         policy.tripped_because,
         "No node is held for a fault until an operator resets the breaker.",
         f"Not held, despite a critical fault: {hostlist.fold(nodes)}",
-        *(f"{fault.asset}, {fault}" for fault in faults[:_DETAILS]),
+        *some_lines([f"{fault.asset}, {fault}" for fault in faults], _DETAILS),
     ]
     subject = f"{label}{event.label}: {policy}"
     services.write(policy.cluster_id, event, subject, "\n".join(lines), "/faults/", nodes=nodes)

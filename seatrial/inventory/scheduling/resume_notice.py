@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from seatrial.core.text import some_lines
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Asset, Hold, Source
 from seatrial.notifications import services
@@ -25,14 +26,12 @@ def notify_of_outside_resume(source: Source, resumed: list[Asset]) -> None:
         return
     nodes = {hold.asset.name: 0 for hold in news}
     names = hostlist.fold(nodes)
+    held = [f"{hold.asset}, {hold.get_kind_display().lower()}: {hold.reason}" for hold in news]
     lines = [
         f"Put back in service in {source.get_kind_display()} while held: {names}",
         "Seatrial takes a held node out again, but work that has started on it goes on. "
         "Find out who or what did it. To return a node to service, release its hold.",
-        *(
-            f"{hold.asset}, {hold.get_kind_display().lower()}: {hold.reason}"
-            for hold in news[:_DETAILS]
-        ),
+        *some_lines(held, _DETAILS),
     ]
     path = f"/nodes/{news[0].asset_id}/" if len(nodes) == 1 else "/nodes/"
     subject = f"{event.label}: {names}"

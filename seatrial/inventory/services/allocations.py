@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from seatrial.core import audit, time_zones
+from seatrial.core import audit, excerpts, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid, about
 from seatrial.core.models import Cluster, Team
@@ -149,8 +149,10 @@ def _require_free(
         conflicting = Q(asset__in=[each.asset_id for each in wanted])
     if first.shared:
         conflicting &= Q(shared=False) | Q(team=team)
-    if taken := Allocation.objects.during(start, end).filter(conflicting).exclude(pk=first.pk)[:5]:
-        raise Conflict(*map(_describe_conflict, taken))
+    others = Allocation.objects.during(start, end).filter(conflicting).exclude(pk=first.pk)
+    if taken := excerpts.first(others, 5):
+        rest = [f"So it is with {taken.total - 5:,} more."] if taken.is_cut else []
+        raise Conflict(*map(_describe_conflict, taken), *rest)
 
 
 def _describe_conflict(other: Allocation) -> str:

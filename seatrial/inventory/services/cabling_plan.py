@@ -12,7 +12,7 @@ from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
-from seatrial.core.text import count, printable
+from seatrial.core.text import count, printable, some_lines
 from seatrial.inventory.fabric import link_roles, port_names
 from seatrial.inventory.fabric.graph import UP, Graph, lock
 from seatrial.inventory.models import PlannedLink
@@ -67,8 +67,8 @@ def replace(actor: Actor, cluster: Cluster, plan: Sequence[Cable]) -> None:
     actor.require(Permission.OPERATE, cluster.pk)
     if len(plan) > MAX_CABLES:
         raise Invalid(f"The plan has more than {MAX_CABLES:,} cables, which is the limit.")
-    if found := list(faults(plan))[:50]:
-        raise Invalid(*(f"Cable {at + 1:,}, {field}: {message}" for at, field, message in found))
+    if found := [f"Cable {at + 1:,}, {field}: {words}" for at, field, words in faults(plan)]:
+        raise Invalid(*some_lines(found, 50))
     lock(cluster.pk)
     PlannedLink.objects.filter(cluster=cluster).delete()
     PlannedLink.objects.bulk_create(PlannedLink(cluster=cluster, **each._asdict()) for each in plan)

@@ -5,6 +5,7 @@ from typing import Any
 from django import template
 from django.db.models import Q
 
+from seatrial.core import excerpts
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Asset, Device, Fault
 
@@ -19,7 +20,7 @@ def node_faults(actor: Actor, node: Asset) -> dict[str, Any]:
     own = Q(asset=node) | Q(device__in=node.devices.fitted().values("pk"))
     return {
         "node": node,
-        "faults": listed_faults(actor).filter(own).most_severe_first()[:SHOWN],
+        "faults": excerpts.first(listed_faults(actor).filter(own).most_severe_first(), SHOWN),
     }
 
 
@@ -27,7 +28,9 @@ def node_faults(actor: Actor, node: Asset) -> dict[str, Any]:
 def gpu_faults(actor: Actor, gpu: Device) -> dict[str, Any]:
     return {
         "gpu": gpu,
-        "faults": listed_faults(actor).filter(device=gpu).most_severe_first()[:SHOWN],
+        "faults": excerpts.first(
+            listed_faults(actor).filter(device=gpu).most_severe_first(), SHOWN
+        ),
     }
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.core import excerpts
 from seatrial.core.errors import Invalid
 from seatrial.core.permissions import Permission
 from seatrial.core.views.base import Request, errors_on, form_page, page, posted, stream_cursors
@@ -37,7 +38,7 @@ def discover(request: Request) -> HttpResponse:
             else:
                 found = discovery.discover(actor, cluster, hosts, **given)
             return redirect("discovery", found.pk)
-    recent = Discovery.objects.visible_to(actor)[:8]
+    recent = excerpts.paged(request, "recent", Discovery.objects.visible_to(actor), 8)
     return render(request, "inventory/discover.html", {"form": form, "recent": recent})
 
 
@@ -58,6 +59,6 @@ def progress(request: Request, pk: int) -> HttpResponse:
         "done": len(hosts) - tally[DiscoveryHost.State.WAITING],
         "failed": hostlist.fold(host.name for host in failed),
         "retry_transport": Transport.KUBERNETES if by_pod else "",
-        "hosts": sorted(hosts, key=lambda host: host.state)[:MAX_ROWS],
+        "hosts": excerpts.paged(request, "live", sorted(hosts, key=lambda x: x.state), MAX_ROWS),
     }
     return render(request, "inventory/discovery.html", context)

@@ -4,6 +4,7 @@ import django_tables2 as tables
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.core import excerpts
 from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
@@ -61,12 +62,13 @@ def detail(request: Request, pk: int) -> HttpResponse:
     fault = get_object_or_404(visible, pk=pk)
     others = visible.exclude(pk=pk)
     alike = others.filter(pk__in=recording.alike(fault).values("pk"))
+    nearby = others.around(fault).exclude(pk__in=alike.values("pk"))
     context = {
         "fault": fault,
         "reads": actor.can(Permission.READ, fault.asset.cluster_id),
         "has_gpu_page": Device.objects.visible_to(actor).gpus().filter(faults=fault).exists(),
-        "alike": alike[:20],
-        "nearby": others.around(fault).exclude(pk__in=alike.values("pk"))[:20],
+        "alike": excerpts.paged(request, "alike", alike, 20),
+        "nearby": excerpts.paged(request, "nearby", nearby, 20),
         "charts": charts_query(fault.asset.cluster, [fault.asset], fault.at, fault.last_at),
     }
     return render(request, "inventory/faults/fault.html", context)

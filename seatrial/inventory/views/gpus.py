@@ -4,6 +4,7 @@ import django_tables2 as tables
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.core import excerpts
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
 from seatrial.core.views.base import Request, action, page, reason, reporting
@@ -56,7 +57,7 @@ def gpu_detail(request: Request, pk: int) -> HttpResponse:
         "device": gpu,
         "instances": gpu.children.fitted(),
         "stays": stays(request.actor, gpu),
-        "events": gpu.events.visible_to(request.actor)[:50],
+        "events": excerpts.paged(request, "events", gpu.events.visible_to(request.actor), 50),
     }
     return render(request, "inventory/gpu.html", context)
 

@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from seatrial.core import excerpts
 from seatrial.core.views.base import Request, errors_on, page
 from seatrial.inventory.filters.node_selection import chosen_nodes
 from seatrial.inventory.forms.history import ComparisonForm, PeriodForm
@@ -28,8 +29,7 @@ def what_changed(request: Request) -> HttpResponse:
     context = {
         "form": form,
         "menus": node_menus(request),
-        "differences": found[:SHOWN],
-        "more": len(found[SHOWN:]),
+        "differences": excerpts.paged(request, "differences", found, SHOWN),
     }
     return render(request, "inventory/history.html", context)
 

@@ -9,6 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
+from seatrial.core import excerpts
 from seatrial.core.permissions import Permission
 from seatrial.core.services import people
 from seatrial.core.templatetags import ui
@@ -151,8 +152,8 @@ def node_detail(request: Request, pk: int) -> HttpResponse:
         "components": _components(node),
         "holds": node.holds.visible_to(actor).active().select_related("placed_by"),
         "allocations": allocations.select_related("team", "device"),
-        "reports": node.reports.visible_to(actor).listed()[:5],
-        "events": node.events.visible_to(actor)[:RECENT],
+        "reports": excerpts.first(node.reports.visible_to(actor).listed(), 5),
+        "events": excerpts.first(node.events.visible_to(actor), RECENT),
         "reads_scheduler_reason": hardware.may_read_scheduler_reason(actor, node),
     }
     return render(request, "inventory/node.html", context)

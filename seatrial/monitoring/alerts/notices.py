@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db.models import Q
 
 from seatrial.core.models import Cluster
-from seatrial.core.text import count
+from seatrial.core.text import count, some_lines
 from seatrial.inventory.formats import hostlist
 from seatrial.monitoring.models import Alert, AlertNode, AlertState
 from seatrial.notifications import services
@@ -22,7 +22,7 @@ def notify_firing(cluster: Cluster, grown: list[int], now: datetime) -> None:
     for alert in Alert.objects.filter(pk__in=firing.values("alert")):
         members = list(firing.filter(alert=alert).values_list("asset__name", "detail"))
         names = [name for name, _ in members]
-        lines = [f"{name}: {detail}" for name, detail in members[:_DETAILS]]
+        lines = some_lines([f"{name}: {detail}" for name, detail in members], _DETAILS)
         body = "\n".join([f"{hostlist.fold(names)} ({count(len(names), 'node')})", *lines])
         _write(alert, Notice.Event.ALERT, body, names)
         Alert.objects.filter(pk=alert.pk).update(notified=True)

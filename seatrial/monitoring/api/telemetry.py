@@ -52,6 +52,7 @@ class TelemetryCharts(Shape):
     step_s = serializers.IntegerField(help_text="A value is the mean of the step that it begins.")
     lines = TelemetryLine(many=True)
     marks = TelemetryMark(many=True)
+    marks_cut = serializers.BooleanField(help_text="There may be earlier ones than these.")
 
 
 class Telemetry(Query):

@@ -1,6 +1,7 @@
 """Telemetry chart data: GPU and host values on one time axis, with changes, runs and faults."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -51,6 +52,12 @@ class Charts:
     step_s: int
     lines: list[Line]
     marks: list[Mark]
+
+    @property
+    def marks_cut(self) -> bool:
+        """Whether there may be earlier ones than these."""
+        kinds = Counter((mark.until is None, mark.kind == "fault") for mark in self.marks)
+        return MAX_MARKS in kinds.values()
 
 
 def period(

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import template
 
+from seatrial.core import excerpts
 from seatrial.inventory.models import Asset
 from seatrial.monitoring.alerts import evaluation
 from seatrial.monitoring.models import Alert, AlertNode, AlertState
@@ -21,8 +22,8 @@ def alert_state(value: str) -> AlertState:
 @register.inclusion_tag("monitoring/parts/alerts_card.html", takes_context=True)
 def alerts_card(context: template.Context) -> dict[str, Any]:
     actor = context["request"].actor
-    alerts = list(Alert.objects.visible_to(actor).needing_attention()[: SHOWN + 1])
-    return {"alerts": alerts[:SHOWN], "more": alerts[SHOWN:], "overdue": evaluation.overdue(actor)}
+    alerts = excerpts.first(Alert.objects.visible_to(actor).needing_attention(), SHOWN)
+    return {"alerts": alerts, "overdue": evaluation.overdue(actor)}
 
 
 @register.inclusion_tag("monitoring/parts/node_alerts.html", takes_context=True)

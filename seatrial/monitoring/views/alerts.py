@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 
+from seatrial.core import excerpts
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
 from seatrial.core.views.base import Request, action, page, reason, reporting
@@ -53,7 +54,9 @@ def alert_detail(request: Request, pk: int) -> HttpResponse:
     end = alert.resolved_at or timezone.now()
     period = {"start": max(alert.opened_at, end - 5 * _LEAD_UP) - _LEAD_UP, "end": end}
     during = {name: at.isoformat(timespec="seconds") for name, at in period.items()}
-    shown = list(members.by_urgency().select_related("asset")[:NODES_SHOWN])
+    shown = excerpts.paged(
+        request, "nodes", members.by_urgency().select_related("asset"), NODES_SHOWN
+    )
     runbook = _RUNBOOKS.get(alert.rule, "")
     incident = {
         "title": str(alert),
@@ -69,7 +72,7 @@ def alert_detail(request: Request, pk: int) -> HttpResponse:
         "alert": alert,
         "state": AlertState(alert.state),  # type: ignore[attr-defined]
         "members": [(each, AlertState(each.state)) for each in shown],  # type: ignore[attr-defined]
-        "more": members.count() - len(shown),
+        "shown": shown,
         "job": job,
         "silences": Silence.objects.visible_to(actor).active().covering(alert),
         "runbook": runbook,

@@ -12,8 +12,6 @@ from seatrial.inventory.models import Device, Fault, Hold
 from seatrial.repairs import ladder, next_steps, rma, rungs
 from seatrial.repairs.models import Attempt, BugReport, Repair, Replacement
 
-_LOG_ENTRIES = 100
-
 
 @dataclass
 class Overview:
@@ -98,10 +96,8 @@ class Overview:
         kinds = [Hold.Kind.PERSON, Hold.Kind.ACCEPTANCE]
         return holds.filter(kind__in=kinds, placed_at__lte=ended_at)
 
-    @cached_property
-    def log(self) -> list[StreamEntry]:
-        """The end of it."""
-        if not self.reads:
-            return []
+    @property
+    def log(self) -> QuerySet[StreamEntry]:
+        """Newest first."""
         entries = StreamEntry.objects.filter(stream__key=self.repair.log_stream)
-        return list(entries.order_by("-sequence")[:_LOG_ENTRIES])[::-1]
+        return entries.order_by("-sequence") if self.reads else entries.none()

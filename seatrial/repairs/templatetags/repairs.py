@@ -3,10 +3,10 @@
 from urllib.parse import urlencode
 
 from django import template
-from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils.html import format_html
 
+from seatrial.core import excerpts
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster
 from seatrial.core.templatetags import ui
@@ -42,9 +42,10 @@ def repair_status(repair: Repair) -> str:
 
 
 @register.filter
-def latest_repairs(subject: Asset | Fault, actor: Actor) -> QuerySet[Repair]:
+def latest_repairs(subject: Asset | Fault, actor: Actor) -> excerpts.Excerpt[Repair]:
     """Newest first, so one that is open leads."""
-    return Repair.objects.visible_to(actor).filter(pk__in=subject.repairs.values("pk"))[:_SHOWN]
+    own = Repair.objects.visible_to(actor).filter(pk__in=subject.repairs.values("pk"))
+    return excerpts.first(own, _SHOWN)
 
 
 @register.filter

@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.core import excerpts
 from seatrial.core.models import AuditEntry, Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
@@ -13,6 +14,8 @@ from seatrial.inventory.forms.faults import HoldPolicyForm
 from seatrial.repairs import services
 from seatrial.repairs.forms import RepairPolicyForm
 from seatrial.repairs.models import RepairPolicy
+
+_SETTINGS = ("hold_policy.set", "repair_policy.set")
 
 
 @form_page
@@ -60,7 +63,7 @@ def _show(
         "repair_policy": RepairPolicy.of(cluster),
         "hold_form": hold_form or HoldPolicyForm(row=cluster, initial=advised),
         "repair_form": repair_form or RepairPolicyForm(row=cluster),
-        "record": record.filter(action__in=["hold_policy.set", "repair_policy.set"])[:5],
+        "record": excerpts.paged(request, "record", record.filter(action__in=_SETTINGS), 5),
     }
     return render(request, "repairs/policy.html", context)
 

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
+from seatrial.core import excerpts
 from seatrial.core.filters.base import distinct
 from seatrial.core.permissions import Permission
 from seatrial.core.templatetags import ui
@@ -84,7 +85,8 @@ def detail(request: Request, pk: int) -> HttpResponse:
     overview = Overview(request.actor, repair := _repair(request, pk))
     follow = stream_cursors(*overview.streams)
     repair.refresh_from_db()
-    context = {"repair": repair, "it": overview, "follow": follow}
+    log = excerpts.paged(request, "log", overview.log, excerpts.PAGE_SIZE)
+    context = {"repair": repair, "it": overview, "follow": follow, "log": log}
     return render(request, "repairs/repair.html", context)
 
 

@@ -101,6 +101,7 @@ class Page {
       return item;
     });
     byId("marks").hidden = !items.length;
+    byId("marks").querySelector("footer").hidden = !this.values.marks_cut;
     byId("marks").querySelector("ul").replaceChildren(...items.reverse());
   }
 }

@@ -3,6 +3,7 @@
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.core import excerpts
 from seatrial.core.permissions import Permission
 from seatrial.core.views.base import Request, page
 from seatrial.inventory.fabric import findings, port_names
@@ -23,12 +24,14 @@ def overview(request: Request) -> HttpResponse:
     troubled = (
         fabric_links.links(actor).filter(findings.any_of()).order_by("-is_down", "-changed_at")
     )
+    shown = excerpts.first(troubled, SHOWN)
     missing = PlannedLink.objects.visible_to(actor).filter(status=PlannedLink.Status.MISSING)
     context = {
         "totals": totals,
         "kinds": [(kind, totals[kind]) for kind in findings.Kind],
         "networks": fabric_map.draw(actor, focus=request.GET.get("switch", "")),
-        "rows": [Shown.of(link) for link in troubled[:SHOWN]],
+        "rows": [Shown.of(link) for link in shown],
+        "troubled": shown,
         "missing": missing.count(),
     }
     return render(request, "inventory/fabric/overview.html", context)
@@ -50,6 +53,6 @@ def switch_detail(request: Request, pk: int) -> HttpResponse:
         "rows": rows,
         "sockets": [(port, by_port.get(port)) for port in dict.fromkeys([*numbered, *by_port])],
         "versions": switch.asset.versions.all(),
-        "events": switch.asset.events.all()[:SHOWN],
+        "events": excerpts.first(switch.asset.events.all(), SHOWN),
     }
     return render(request, "inventory/fabric/switch.html", context)
