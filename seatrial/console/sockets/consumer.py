@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from typing import Any, TypeVar
@@ -31,6 +31,7 @@ BATCH_SECONDS = 0.05
 RIGHTS_WITHDRAWN = 4403
 
 Result = TypeVar("Result")
+Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 
 async def _run_query(function: Callable[..., Result], *arguments: object) -> Result:
@@ -46,6 +47,27 @@ async def _run_query(function: Callable[..., Result], *arguments: object) -> Res
     return await sync_to_async(ask)()
 
 
+def _while_open(send: Send) -> Send:
+    """Drops whatever is sent once either side has closed the socket.
+
+    The consumer hears of a close only after the server has, so it cannot help sending too late.
+    """
+    is_open = True
+
+    async def send_if_open(message: dict[str, Any]) -> None:
+        nonlocal is_open
+        if not is_open:
+            return
+        is_open = message["type"] != "websocket.close"
+        try:
+            await send(message)
+        # ASGI prescribes the first. uvicorn raises the second if it gave up on the client itself.
+        except (OSError, RuntimeError):
+            is_open = False
+
+    return send_if_open
+
+
 class StreamConsumer(AsyncJsonWebsocketConsumer):
     pump: asyncio.Task[None] | None = None
 
@@ -53,7 +75,7 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
         self.counted_as: list[str] = []
         # Not in `disconnect`, which a socket that ends in an error never reaches.
         with ExitStack() as self.places:
-            await super().__call__(scope, receive, send)
+            await super().__call__(scope, receive, _while_open(send))
 
     async def connect(self) -> None:
         self.key: str = self.scope["url_route"]["kwargs"]["key"]
@@ -75,6 +97,7 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
         await self.channel_layer.group_add(self.key, self.channel_name)
         await self.accept()
         self.pump = asyncio.create_task(self.send_from(int(cursor)))
+        self.places.callback(self.pump.cancel)
 
     def count_against_limit(self, whose: str, most: int) -> None:
         self.places.enter_context(limits.held_open(whose, most))

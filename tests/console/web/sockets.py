@@ -22,20 +22,23 @@ class Socket:
         return json.loads(message["text"])["entries"] if "text" in message else message["code"]
 
 
-@asynccontextmanager
-async def connect(client, key, cursor=0, address="127.0.0.1", **headers):
+def scope(client, key, cursor=0, address="127.0.0.1", **headers):
     """With the session or the token of a Django test client."""
     headers = {"host": "localhost", "cookie": client.cookies.output(header="", sep=";"), **headers}
     if token := client.defaults.get("HTTP_AUTHORIZATION"):
         headers["authorization"] = token
-    scope = {
+    return {
         "type": "websocket",
         "client": (address, 50000),
         "path": f"/ws/streams/{key}/",
         "query_string": f"cursor={cursor}".encode(),
         "headers": [(name.encode(), value.encode()) for name, value in headers.items()],
     }
-    communicator = ApplicationCommunicator(application, scope)
+
+
+@asynccontextmanager
+async def connect(*arguments, **options):
+    communicator = ApplicationCommunicator(application, scope(*arguments, **options))
     await communicator.send_input({"type": "websocket.connect"})
     answer = await communicator.receive_output(30)
     try:

@@ -10,6 +10,7 @@ from websockets.client import ClientProtocol
 from websockets.uri import parse_uri
 
 from seatrial.console import server
+from seatrial.console.asgi import application
 from seatrial.console.sockets import consumer, limits
 from seatrial.core import streams
 from seatrial.core.middleware.rate_limits import Counters
@@ -134,6 +135,30 @@ def test_a_client_that_sends_too_fast_is_closed(world, with_token, key, counting
             return await socket.next()
 
     assert async_to_sync(chatter)() == limits.TOO_MANY
+
+
+@pytest.mark.parametrize("refusal", [OSError, RuntimeError])
+def test_nothing_more_is_sent_to_a_socket_that_has_closed(world, with_token, key, refusal):
+    """The server knows that the client has gone, and the consumer has yet to hear."""
+    scope, sent = sockets.scope(with_token(world.viewer), key), []
+
+    async def serve():
+        inbox, others = asyncio.Queue(), asyncio.all_tasks()
+        inbox.put_nowait({"type": "websocket.connect"})
+
+        async def send(message):
+            sent.append(message["type"])
+            if message["type"] != "websocket.accept":
+                inbox.put_nowait({"type": "websocket.disconnect", "code": 1006})
+                raise refusal
+
+        await application(scope, inbox.get, send)
+        return await asyncio.gather(*asyncio.all_tasks() - others, return_exceptions=True)
+
+    endings = async_to_sync(serve)()
+
+    assert sent == ["websocket.accept", "websocket.send"]
+    assert not any(isinstance(each, Exception) for each in endings)
 
 
 @pytest.mark.parametrize("frame", ["ping", "pong", "continuation"])
