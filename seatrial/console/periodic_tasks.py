@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from seatrial.capacity import hold_notices
 from seatrial.console import retention, telemetry_retention
 from seatrial.core.models import PeriodicTask
 from seatrial.inventory.bulletins import notices as exposure_notices
@@ -32,6 +33,7 @@ SCHEDULES = {
     "sync_sources": Schedule(10, from_config.sync),
     # Periodic, not immediate, so that the breaker sees simultaneous faults as one batch.
     "hold_for_faults": Schedule(3, _hold_and_open_repairs),
+    "tell_of_holds": Schedule(5, hold_notices.sweep),
     "tell_of_repairs": Schedule(10, repair_notices.sweep),
     "tell_of_exposures": Schedule(10, exposure_notices.sweep),
     # Periodic, not immediate: while a fleet is being discovered there is always more to review.

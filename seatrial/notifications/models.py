@@ -25,6 +25,7 @@ class Notice(Leased):
         FAILED = "failed"
         ROLLED_BACK = "rolled_back", "Rolled back"
         COMPLETED = "completed"
+        HELD = "held"
         BACK_IN_SERVICE = "back_in_service", "Back in service"
         CAPACITY_WANTED = "capacity_wanted", "Capacity wanted"
         CAPACITY_GRANTED = "capacity_granted", "Capacity granted"

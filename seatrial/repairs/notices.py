@@ -115,11 +115,14 @@ def _write(event: Notice.Event, repairs: list[Repair], team: Team | None) -> Non
 
 def _sentence(event: Notice.Event, repair: Repair) -> str:
     if event == Event.REPAIR_OPENED:
-        return f"Out of service for a repair ({repair.cause}). No job is stopped."
+        out = "Out of service" if repair.origin == Repair.Origin.FAULT else "Quarantined"
+        return f"{out} for a repair ({repair.cause}). No job is stopped."
     if repair.state == State.WAITING:
         return f"Waits for an operator. Next: {Rung(repair.next_rung).label}."
     if repair.state == State.AWAITING_PART:
         return f"Needs the vendor ({repair.cause}), and stays out of service until then."
+    held = repair.asset.holds.active().exists()
+    now = "Another hold keeps it out of service." if held else "No hold remains."
     if repair.state == State.BACK_IN_SERVICE:
-        return "Passed its verification. The repair no longer holds it."
-    return "The repair was closed without a passed verification."
+        return f"Passed its verification. {now}"
+    return f"The repair was closed without a passed verification. {now}"

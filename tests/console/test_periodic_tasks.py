@@ -10,4 +10,9 @@ def test_each_chore_is_started_once_a_period(db, time_machine):
     assert {first, *periodic_tasks.claim_due()} == set(periodic_tasks.SCHEDULES)
     assert [*slow_worker, *periodic_tasks.claim_due()] == []
     time_machine.shift(timedelta(seconds=10))
-    assert set(periodic_tasks.claim_due()) == {"sync_sources", "hold_for_faults", "tell_of_repairs"}
+    assert set(periodic_tasks.claim_due()) == {
+        "sync_sources",
+        "hold_for_faults",
+        "tell_of_holds",
+        "tell_of_repairs",
+    }

@@ -12,7 +12,8 @@ from django.db.models import QuerySet, Sum
 from seatrial.capacity import granted
 from seatrial.capacity.jobs import sources
 from seatrial.capacity.models import CapacityRequest, Job, JobNode
-from seatrial.capacity.selectors import downtime
+from seatrial.capacity.selectors import downtime, outages
+from seatrial.capacity.selectors.outages import Outage
 from seatrial.capacity.usage.report import clusters_of
 from seatrial.changes.models import AvoidedDates
 from seatrial.changes.services import team_needs
@@ -89,6 +90,10 @@ class Home:
                 )
             )
         return sorted(found, key=lambda each: not each.troubled)
+
+    @cached_property
+    def outages(self) -> dict[Outage, list[Asset]]:
+        return outages.of(self.actor, {each.node: each.status for each in self.nodes})
 
     @property
     def gpus(self) -> int:

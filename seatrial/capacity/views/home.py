@@ -51,6 +51,8 @@ def render_home(request: Request, team: Team) -> HttpResponse:
         "alerts": excerpts.paged(request, "alerts", list(alerts.items()), MAX_ITEMS),
         "waiting": excerpts.first(home.all_waiting, MAX_ITEMS),
         "requests": excerpts.first(home.requests, 4),
+        "outages": excerpts.paged(request, "outages", list(home.outages.items()), MAX_ITEMS),
+        "nodes_out": len({node for its in home.outages.values() for node in its}),
         "speaks": team_needs.may_speak_for(actor, team),
         "asks": any(capacity_requests.may_ask(actor, cluster.pk, team) for cluster in clusters),
     }
