@@ -89,12 +89,18 @@ class Approvals(Kind[Change]):
         awaiting = Change.objects.visible_to(actor).awaiting(actor)
         found = awaiting.select_related("cluster", "author", "revision__window")
         found = found.defer("revision__content", "revision__layout")
+        # Someone who is asked, and may not approve, is asked as a team's owner.
+        as_approver = Change.objects.filter(actor.clusters_where(Permission.APPROVE))
+        found = found.annotate(as_approver=Exists(as_approver.filter(pk=OuterRef("pk"))))
         return sorted(
             found.order_by("revision__submitted_at", "pk"), key=lambda each: not each.plan.emergency
         )
 
-    def item(self, row: Change) -> Item:
-        predicate = "waits for your approval" + (", as an emergency" if row.plan.emergency else "")
+    def item(self, row: Any) -> Item:
+        predicate = (
+            "waits for your approval" if row.as_approver else "needs your agreement, as an owner"
+        )
+        predicate += ", as an emergency" if row.plan.emergency else ""
         detail = f"By {row.author}. Window: {row.submitted.window}."
         return _item(row, predicate, detail, row.submitted.submitted_at, "Review")
 

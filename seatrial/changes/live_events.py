@@ -33,6 +33,11 @@ def announce_change(change: Change) -> None:
         streams.publish(team_stream(change.stream, team_id), "state", {"change": change.state})
 
 
+def announce_history(change: Change) -> None:
+    """Not for teams, who may not read a change's history."""
+    streams.publish(change.stream, "history", {})
+
+
 def announce_activity(stream: str, node: Asset | None, activity: str) -> None:
     """Not for teams: a reason to wait can name someone else's job."""
     streams.publish(stream, "activity", {"node": node and node.name, "activity": activity})

@@ -104,7 +104,7 @@ def _notify_teams(change: Change, event: Event, words: str, only: list[Team] | N
         if only is None or team in only:
             gpus = count(sum(target.asset.gpu_count for target in targets), "GPU")
             coming = f"{_fold(targets)} ({gpus})\n{_when(change)}"
-            detail = _results(targets) if change.ended_at else coming
+            detail = _results(targets) if change.has_ended else coming
             _write(change, event, f"{words}\n{detail}", team, targets)
 
 

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
+from django.db import transaction
 from django.utils import timezone
 
 from seatrial.changes import notices, slurm_reservations
 from seatrial.changes.change_transitions import CHANGE_TRANSITIONS, ChangeSignal
-from seatrial.changes.live_events import announce_activity, announce_change
+from seatrial.changes.live_events import announce_activity, announce_change, announce_history
 from seatrial.changes.models import Change, RestorePause, Wave
 from seatrial.changes.wave_transitions import WAVE_TRANSITIONS, WaveSignal
 from seatrial.core import audit, leases
@@ -50,14 +51,14 @@ def move(
     state = next_state(change, signal)
     if change.state == Change.State.PAUSED != state:
         RestorePause.objects.filter(change=change).delete()
+    _note_time(change, state)
     change.state, change.note = state, note
     if change.waiting_for:
         announce_activity(change.stream, None, "")
     change.waiting_for, change.waiting_since = "", None
-    change.ended_at = timezone.now() if state in Change.ENDED else None
     change.needs_approval &= state in (Change.State.IN_REVIEW, Change.State.PAUSED)
     change.save()
-    record(actor, change, signal.action, summary)
+    _audit(actor, change, signal.action, summary)
     announce_change(change)
     notices.notify_of(change, signal.action, summary)
     if state in Change.LIVE:
@@ -99,7 +100,25 @@ def pause_for(change: Change, why: str) -> None:
 
 
 def record(actor: Actor, change: Change, action: str, summary: str) -> None:
+    """Adds to the change's history what is not a move, and tells the pages that show it."""
+    _audit(actor, change, action, summary)
+    # Not in this transaction, whose locks may have been taken in any order.
+    transaction.on_commit(lambda: announce_history(change), robust=True)
+
+
+def _audit(actor: Actor, change: Change, action: str, summary: str) -> None:
     audit.record(actor, f"change.{action}", change, summary, cluster_id=change.cluster_id)
+
+
+def _note_time(change: Change, state: Change.State) -> None:
+    """Call it before the change enters the state. Only a rollback leads on from an end."""
+    now = timezone.now()
+    if change.has_ended:
+        change.rollback_ordered_at, change.rollback_ended_at = now, None
+    elif state in Change.ENDED and change.ended_at:
+        change.rollback_ended_at = now
+    elif state in Change.ENDED:
+        change.ended_at, change.ended_as = now, state
 
 
 def _illegal(subject: str, state: str, signal: str) -> Conflict:

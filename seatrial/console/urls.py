@@ -8,7 +8,6 @@ from seatrial.core.middleware import error_responses
 urlpatterns = [
     path("", dashboard.first_page, name="dashboard"),
     path("attention/", attention.everything, name="attention"),
-    path("attention/card/", attention.card, name="attention-card"),
     path("search/", search.results, name="search"),
     path("healthz", healthz, name="healthz"),
     path("metrics", metrics, name="metrics"),

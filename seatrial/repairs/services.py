@@ -92,6 +92,7 @@ def set_ticket(actor: Actor, repair: Repair, *, ticket: str, note: str) -> None:
     repair.save(update_fields=["ticket", "vendor_note"])
     summary = f"Ticket {repair.ticket or '(none)'}. {repair.vendor_note}".strip()
     states.record(actor, repair, "ticket", summary)
+    states.announce(repair)
 
 
 @transaction.atomic

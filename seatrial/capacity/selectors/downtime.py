@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from seatrial.changes.models import Change, Target, Wave
+from seatrial.changes.models.plans import last_end
 from seatrial.changes.preflight import forecast
 from seatrial.changes.recurrence import Span
 from seatrial.changes.services import windows
@@ -83,7 +84,7 @@ def last(allocations: AllocationQuerySet) -> Past | None:
     theirs = _targets(allocations.current()).filter(Exists(had_then))
     reached = theirs.filter(participant__isnull=False)
     ended = Change.objects.filter(pk__in=reached.values("change"), state__in=Change.ENDED)
-    if (change := ended.order_by("-ended_at").first()) is None:
+    if (change := ended.order_by(last_end().desc()).first()) is None:
         return None
     own = theirs.filter(change=change)
     nodes = defaultdict(list)

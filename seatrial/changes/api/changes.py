@@ -24,6 +24,7 @@ from seatrial.changes.selectors import (
     change_overview,
     drain_status,
     evidence,
+    outcomes,
     part_progress,
 )
 from seatrial.changes.services import approval, planning, rollout_controls, stuck_drains
@@ -91,7 +92,8 @@ class ChangeSerializer(_Discreet):
                 "waiting_since",
                 "streams",
             ),
-            *("created_at", "started_at", "ended_at"),
+            *("created_at", "started_at", "ended_at", "ended_as"),
+            *("rollback_ordered_at", "rollback_ended_at"),
         ]
 
     def get_streams(self, change: Change) -> list[str]:
@@ -123,6 +125,9 @@ class ChangeDetailSerializer(ChangeSerializer):
     warnings = serializers.SerializerMethodField()
     missing = serializers.SerializerMethodField(help_text="Who has yet to approve.")
     tally = serializers.SerializerMethodField(help_text="How many nodes have each status.")
+    outcome = serializers.SerializerMethodField(
+        help_text="Its state in words: how it was rolled back, and how many nodes kept it."
+    )
     cause = serializers.SerializerMethodField(
         help_text="What it has found, or what was found about its failure."
     )
@@ -138,6 +143,7 @@ class ChangeDetailSerializer(ChangeSerializer):
             "blockers",
             "warnings",
             "tally",
+            "outcome",
             "cause",
         ]
 
@@ -161,6 +167,9 @@ class ChangeDetailSerializer(ChangeSerializer):
     def get_cause(self, change: Change) -> object:
         search = cause_search.about(change)
         return search and CauseSerializer(search).data
+
+    def get_outcome(self, change: Change) -> str:
+        return str(outcomes.of(self.actor, change))
 
     def get_tally(self, change: Change) -> dict[str, int]:
         tally = change_overview.tally(change_overview.targets(self.actor, change))
@@ -212,6 +221,13 @@ class ApprovingAnswer(Answer):
         default=False,
         help_text="If an author lately set up your account, and nobody else can approve. "
         "The comment gives the reason.",
+    )
+    last_comment = serializers.IntegerField(
+        required=False,
+        min_value=0,
+        max_value=2**63 - 1,
+        help_text="The highest ID among the comments that you read, or 0. If someone has "
+        "commented since, the answer is 409.",
     )
 
 

@@ -20,7 +20,7 @@ class CommentSerializer(serializers.ModelSerializer[Comment]):
 
     class Meta:
         model = Comment
-        fields = ["id", "user", "revision", "text", "at"]
+        fields = ["id", "user", "revision", "text", "answer", "at"]
 
 
 class NewComment(Input):

@@ -21,6 +21,11 @@ from seatrial.inventory.models import Allocation
 from seatrial.inventory.models.scoping import allocations_during, while_own_or_unallocated
 
 
+def last_end(path: str = "") -> Expression:
+    """`Change.last_ended_at`, in a query that has only changes which have ended."""
+    return Coalesce(f"{path}rollback_ended_at", f"{path}ended_at")
+
+
 def periods(actor: Actor, path: str = "") -> dict[str, Expression]:
     """Aliases for when a change, at `path`, `begins` and `ends`: its windows, until it has ended.
 
@@ -29,7 +34,9 @@ def periods(actor: Actor, path: str = "") -> dict[str, Expression]:
     owned, now = Allocation.objects.owned_by(actor), timezone.now()
     near = Q(targets__asset__in=owned.values("asset"))
     near |= Q(targets__asset__pool__in=owned.values("pool"))
-    unended = Change.objects.filter(ended_at=None, pk__in=Change.objects.filter(near))
+    unended = Change.objects.filter(pk__in=Change.objects.filter(near)).exclude(
+        state__in=Change.ENDED
+    )
     begins, ends = [], []
     for pk, started, times in unended.values_list("pk", "started_at", "revision__times"):
         if times:
@@ -40,7 +47,7 @@ def periods(actor: Actor, path: str = "") -> dict[str, Expression]:
             ends.append(When(this, then=Value(max(last, now) if started else last)))
     return {
         "begins": Case(*begins, default=Coalesce(f"{path}started_at", f"{path}created_at")),
-        "ends": Case(*ends, default=Coalesce(f"{path}ended_at", Value(now))),
+        "ends": Case(*ends, default=Coalesce(last_end(path), Value(now))),
     }
 
 
@@ -125,7 +132,14 @@ class Change(models.Model):
     waiting_since = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
-    ended_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True, help_text="A later rollback does not move it.")
+    ended_as = models.CharField(
+        max_length=12, choices=State, blank=True, help_text="Its state at `ended_at`."
+    )
+    rollback_ordered_at = models.DateTimeField(
+        null=True, help_text="When a rollback was last ordered after it had ended."
+    )
+    rollback_ended_at = models.DateTimeField(null=True, help_text="When that rollback ended.")
 
     objects = ChangeQuerySet.as_manager()
 
@@ -142,6 +156,15 @@ class Change(models.Model):
     @property
     def stream(self) -> str:
         return f"change.{self.pk}"
+
+    @property
+    def has_ended(self) -> bool:
+        """Not while a later rollback runs, although it then has an `ended_at`."""
+        return self.state in self.ENDED
+
+    @property
+    def last_ended_at(self) -> datetime | None:
+        return (self.rollback_ended_at or self.ended_at) if self.has_ended else None
 
     @property
     def plan(self) -> Plan:
@@ -251,14 +274,21 @@ class Policy(models.Model):
 
 
 class Comment(models.Model):
+    class Answer(models.TextChoices):
+        APPROVED = "approved"
+        REJECTED = "rejected"
+
     change = models.ForeignKey(Change, models.PROTECT, related_name="comments")
     revision = models.ForeignKey(Revision, models.PROTECT, null=True, related_name="+")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     text = models.TextField()
+    answer = models.CharField(
+        max_length=8, choices=Answer, blank=True, help_text="The review that it came with, if any."
+    )
     at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        ordering = ["id"]
+        ordering = ["at", "id"]
 
     def __str__(self) -> str:
         return self.text

@@ -13,7 +13,13 @@ from django.utils import timezone
 
 from seatrial.changes.models import Change, CrossCheck, Participant, Step, Target, Verdict, Wave
 from seatrial.changes.models.runs import Outcome
-from seatrial.changes.selectors import cause_search, change_overview, cve_evidence, part_progress
+from seatrial.changes.selectors import (
+    cause_search,
+    change_overview,
+    cve_evidence,
+    outcomes,
+    part_progress,
+)
 from seatrial.changes.verification import setup_differences, team_check_visibility
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict
@@ -40,8 +46,12 @@ def report(actor: Actor, change: Change) -> Data:
         "cluster": change.cluster.name,
         "simulated": change.simulated,
         "state": change.state,
+        "outcome": str(outcomes.of(actor, change)),
         "started_at": change.started_at,
         "ended_at": change.ended_at,
+        "ended_as": change.ended_as,
+        "rollback_ordered_at": change.rollback_ordered_at,
+        "rollback_ended_at": change.rollback_ended_at,
         "revision": change.revision.number,
         "window": "; ".join(change.revision.periods),
         "procedure": frozen.stack.title,

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from django.db import transaction
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from seatrial.changes import states
 from seatrial.changes.change_transitions import ChangeSignal
-from seatrial.changes.models import Approval, Change
-from seatrial.changes.services import planning, policy
+from seatrial.changes.models import Approval, Change, Comment
+from seatrial.changes.services import comments, planning, policy
 from seatrial.core import account_creators
 from seatrial.core.account_creators import Sponsorships
 from seatrial.core.actors import Actor, Via
@@ -47,6 +48,34 @@ class ConflictOfInterest:
         if self.others:
             return f"{why} Ask {some([str(each) for each in self.others])}."
         return f"{why} Nobody else can give it, so you may approve as an exception, with a reason."
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where one reviewer stands on a revision that waits for approval."""
+
+    answer: Approval | None  # their latest
+    needed: bool  # whether their approval would bring it nearer
+    teams: list[Team]  # theirs, of those that have yet to agree
+
+    @property
+    def settled(self) -> bool:
+        return bool(self.answer and not self.needed)
+
+
+def standing(actor: Actor, change: Change) -> Standing:
+    givers = _approvers_so_far(change)
+    still, owned = _missing(change, givers), actor.teams_in(change.cluster_id)
+    return Standing(
+        answer=own_approval(actor, change),
+        needed=_missing(change, [*givers, actor]) != still,
+        teams=[team for team in still.teams if team.pk in owned],
+    )
+
+
+def own_approval(actor: Actor, change: Change) -> Approval | None:
+    given = Approval.objects.filter(revision=change.revision_id or 0, approved=True)
+    return given.filter(user=actor.user).last()
 
 
 def missing(change: Change) -> Missing:
@@ -102,9 +131,18 @@ def require_reviewer(actor: Actor, change: Change) -> None:
 
 @transaction.atomic
 def approve(
-    actor: Actor, change: Change, *, revision: int, comment: str = "", exception: bool = False
+    actor: Actor,
+    change: Change,
+    *,
+    revision: int,
+    comment: str = "",
+    exception: bool = False,
+    last_comment: int | None = None,
 ) -> None:
-    """The change is approved once everyone whom its policy names has said so."""
+    """The change is approved once everyone whom its policy names has said so.
+
+    Given the ID of the `last_comment` that the actor was shown, it refuses if another has come.
+    """
     approval = _answer(
         actor,
         change,
@@ -113,6 +151,8 @@ def approve(
         comment=printable(comment).strip(),
         exception=exception,
     )
+    if last_comment is not None:
+        _require_comments_read(actor, change, last_comment)
     summary = f"Approved {approval.revision}{approval.remarks}" + (
         f": {approval.comment}" if approval.comment else ""
     )
@@ -178,7 +218,7 @@ def _answer(
         if tie.others or not exception:
             raise Conflict(str(tie))
         comment = required(comment, "a reason for the exception, as your comment", field="comment")
-    return Approval.objects.create(
+    answer = Approval.objects.create(
         revision=change.submitted,
         user=actor.user,
         approved=approved,
@@ -189,6 +229,25 @@ def _answer(
         if approved
         else required(comment, "a reason for rejecting it", field="comment"),
     )
+    if answer.comment:
+        change.comments.create(
+            user=actor.user,
+            revision=answer.revision,
+            text=answer.comment,
+            answer=Comment.Answer.APPROVED if approved else Comment.Answer.REJECTED,
+            at=answer.at,
+        )
+    return answer
+
+
+def _require_comments_read(actor: Actor, change: Change, last_read: int) -> None:
+    newer = comments.comments(actor, change).filter(pk__gt=last_read).exclude(user=actor.user)
+    if unread := list(newer):
+        who = some(sorted({str(each.user) for each in unread}))
+        raise Conflict(
+            f"It is not approved yet: {who} commented as you were answering. Read the comments, "
+            f"and answer again. The latest is: “{Truncator(unread[-1].text).chars(300)}”"
+        )
 
 
 def _shared_sponsor(actor: Actor, change: Change) -> str:

@@ -35,6 +35,7 @@ def comment(actor: Actor, change: Change, text: str) -> Comment:
         raise Forbidden(f"{actor.name} may not comment on {change.reference}.")
     if len(text) > MAX_COMMENT:
         raise Invalid(f"A comment may have {MAX_COMMENT:,} characters.", field="text")
+    states.lock(change)  # so that an approval comes either before this comment or after it
     made = change.comments.create(
         user=actor.user, revision=change.revision, text=required(text, "a comment", field="text")
     )

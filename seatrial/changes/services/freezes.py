@@ -17,7 +17,7 @@ def in_the_way(change: Change) -> list[tuple[Window, Span]]:
     now = timezone.now()
     needed = Span(now, now + change.submitted.frozen.time_to_roll_back)
     # An override belongs to one order, so none outlives the change's end.
-    overrides = [] if change.ended_at else list(change.freeze_overrides.all())
+    overrides = [] if change.has_ended else list(change.freeze_overrides.all())
     return [
         (freeze, span)
         for freeze, span in windows.freezes(change.cluster_id, [needed])

@@ -4,7 +4,8 @@ from django import template
 
 from seatrial.changes import library
 from seatrial.changes.formats.procedure import Procedure
-from seatrial.changes.models import Measurement, Participant, Target
+from seatrial.changes.models import Change, Measurement, Participant, Target
+from seatrial.changes.selectors import outcomes
 from seatrial.changes.services import remediation
 from seatrial.changes.verification import required_results, team_check_visibility
 from seatrial.core import excerpts
@@ -20,6 +21,11 @@ RECENT = 5
 @register.filter
 def gates(measurement: Measurement, actor: Actor) -> list[required_results.Gate]:
     return team_check_visibility.gates(actor, measurement)
+
+
+@register.filter
+def outcome_for(change: Change, actor: Actor) -> outcomes.Outcome:
+    return outcomes.of(actor, change)
 
 
 @register.filter

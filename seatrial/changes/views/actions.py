@@ -28,9 +28,13 @@ def answer(request: Request, pk: int) -> HttpResponse:
     change, given = visible_change(request, pk), request.POST
     approval.require_reviewer(request.actor, change)
     sees_all = change_overview.sees_all(request.actor, change)
+    read = given.get("last_comment", "")
+    approve = partial(
+        approval.approve, last_comment=int(read) if is_number(read, max_digits=18) else None
+    )
     services: dict[str, Callable[..., None]] = {
-        "approve": approval.approve,
-        "exception": partial(approval.approve, exception=True),
+        "approve": approve,
+        "exception": partial(approve, exception=True),
         "reject": approval.reject,
     }
     service, revision = services.get(given.get("answer", "")), given.get("revision", "")

@@ -7,6 +7,7 @@ from django.template.loader import render_to_string
 
 from seatrial.changes.filters import ChangeFilter
 from seatrial.changes.models import Change
+from seatrial.changes.selectors.outcomes import Outcome, of_each
 from seatrial.changes.views.progress import Progress, with_progress
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
@@ -26,11 +27,15 @@ class ChangeTable(Table):
     def progress(self) -> dict[Change, Progress]:
         return dict(with_progress(self.request.actor, (row.record for row in self.paginated_rows)))
 
+    @cached_property
+    def outcomes(self) -> dict[Change, Outcome]:
+        return of_each(self.request.actor, (row.record for row in self.paginated_rows))
+
     def render_title(self, record: Change) -> str:
         return render_to_string("changes/parts/link.html", {"change": record})
 
     def render_state(self, record: Change) -> str:
-        return ui.badge(Change.State(record.state))
+        return render_to_string("changes/parts/outcome.html", {"outcome": self.outcomes[record]})
 
     def render_nodes(self, record: Change) -> str:
         return self.progress[record].words

@@ -1,28 +1,32 @@
 """One change: its plan for review, and its rollout as it happens."""
 
-import json
-import zlib
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models.functions import Length
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from seatrial.changes.models import Approval, Change, Participant, Target
-from seatrial.changes.selectors import cause_search, change_overview, drain_status, part_progress
+from seatrial.changes.selectors import (
+    cause_search,
+    change_overview,
+    drain_status,
+    outcomes,
+    part_progress,
+)
 from seatrial.changes.services import approval, comments, freezes, rollout_controls
 from seatrial.changes.stream_access import state_streams
 from seatrial.changes.unit_transitions import AT_REST, CHANGED, UNANSWERED, Phase, Result
 from seatrial.changes.views import review
 from seatrial.changes.views.live_charts import watch
 from seatrial.changes.views.progress import Progress
+from seatrial.core import excerpts
 from seatrial.core.actors import Actor
 from seatrial.core.models import AuditEntry
 from seatrial.core.permissions import Permission
-from seatrial.core.text import is_number
-from seatrial.core.views.base import Request, is_partial, page, stream_cursors
+from seatrial.core.views.base import Request, page, stream_cursors
 
-NEWS_SHOWN = 5
+HISTORY_SHOWN = 50
 
 
 def visible_change(request: Request, pk: int) -> Change:
@@ -30,16 +34,18 @@ def visible_change(request: Request, pk: int) -> Change:
     return get_object_or_404(visible.select_related("cluster", "author", "revision__window"), pk=pk)
 
 
+def cursors_of(actor: Actor, change: Change) -> str:
+    """For `data-follow`. Read the change again afterwards."""
+    rehearsed = change.state in Change.EDITABLE and change_overview.sees_all(actor, change)
+    last = change.rehearsals.last() if rehearsed else None
+    return stream_cursors(*state_streams(actor, change), *([last.stream] if last else []))
+
+
 @page
 def change_detail(request: Request, pk: int) -> HttpResponse:
     actor = request.actor
-    follow = stream_cursors(*state_streams(actor, visible_change(request, pk)))
+    follow = cursors_of(actor, visible_change(request, pk))
     change = visible_change(request, pk)
-    # An answer must go to the revision that was on the page, so no refresh may swap one under it.
-    edition = _edition(actor, change)
-    if is_partial(request) and request.GET.get("edition") != edition:
-        news = _reload_message(request, change)
-        return HttpResponse(news, "text/plain; charset=utf-8", headers={"HX-Refresh": "true"})
     sees_all, targets = (
         change_overview.sees_all(actor, change),
         change_overview.targets(actor, change),
@@ -47,7 +53,7 @@ def change_detail(request: Request, pk: int) -> HttpResponse:
     context: dict[str, Any] = {
         "change": change,
         "follow": follow,
-        "edition": edition,
+        "outcome": outcomes.of(actor, change),
         "sees_all": sees_all,
         "operates": actor.can(Permission.OPERATE, change.cluster_id),
     }
@@ -59,52 +65,43 @@ def change_detail(request: Request, pk: int) -> HttpResponse:
         context["can_find_cause"] = cause_search.failed_unit(
             change
         ) and not cause_search.open_search(change)
-        context["history"] = list(_history(change)[:50])
+        context["history"] = _history(request, change)
     if change.started_at or change.state == Change.State.APPROVED:
         context |= _rollout(request, change, targets)
-    if not is_partial(request):
-        context |= _plan(request, change, targets)
+    context |= _plan(request, change, targets)
     return render(request, "changes/change.html", context)
 
 
-def _edition(actor: Actor, change: Change) -> str:
-    """A tag that changes when the plan on the page does, or its need for approval."""
-    draft = change.draft if change_overview.sees_all(actor, change) else None
-    digest = zlib.crc32(json.dumps(draft, sort_keys=True).encode())
-    return f"{change.revision_id}-{change.needs_approval}-{digest}"
-
-
-def _history(change: Change) -> QuerySet[AuditEntry]:
+def _history(request: Request, change: Change) -> excerpts.Excerpt[AuditEntry]:
+    """Copies to show, without what reviewers wrote, since that is among the comments."""
     entries = AuditEntry.objects.filter(subject_kind="change", subject_id=change.pk)
-    return entries.exclude(action="change.comment")
-
-
-def _reload_message(request: Request, change: Change) -> str:
-    """What the browser shows once it has reloaded the page."""
-    state = change.get_state_display().lower()
-    lines = [f"{change.reference} changed while you had it open. Its state is now “{state}”."]
-    last_seen = request.GET.get("last_seen", "")
-    if change_overview.sees_all(request.actor, change) and is_number(last_seen, max_digits=18):
-        newest = _history(change).filter(pk__gt=last_seen)[:NEWS_SHOWN]
-        lines += reversed([str(entry) for entry in newest])
-    return "\n".join(lines)
+    shown = excerpts.paged(
+        request, "history", entries.exclude(action="change.comment"), HISTORY_SHOWN
+    )
+    said = change.comments.exclude(answer="").order_by(Length("text").desc())
+    for name, text in said.values_list("user__username", "text"):
+        for entry in shown:
+            if entry.actor == name and entry.action in ("change.approve", "change.reject"):
+                entry.summary = entry.summary.replace(f": {text.rstrip('.')}", "", 1)
+    return shown
 
 
 def _plan(request: Request, change: Change, targets: list[Target]) -> dict[str, Any]:
     actor = request.actor
-    last = change.rehearsals.last()
-    rehearsal_follow = stream_cursors(last.stream) if last else ""
+    remarks = list(comments.comments(actor, change))
     found = review.of_change(actor, change, targets)
     reviews = change.needs_approval and approval.is_asked(actor, change)
     return {
         "review": found,
         "reviews": reviews,
         "rehearsal": found.rehearsal,
-        "rehearsal_follow": rehearsal_follow,
+        "standing": approval.standing(actor, change) if reviews else None,
+        "own_approval": approval.own_approval(actor, change),
         "missing": approval.missing(change) if change.needs_approval else None,
         "freezes": freezes.in_the_way(change) if change.started_at else [],
         "revision_count": change.revisions.count(),
-        "comments": comments.comments(actor, change),
+        "comments": remarks,
+        "last_comment": max((each.pk for each in remarks), default=0),
         "may_comment": comments.may_comment(actor, change),
         "cannot_review": approval.why_cannot_review(actor, change) if reviews else None,
         "tie": approval.conflict_of_interest(actor, change) if reviews else None,

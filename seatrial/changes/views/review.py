@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seatrial.changes import preflight
 from seatrial.changes.formats.plan import Frozen, Plan
@@ -82,7 +82,10 @@ def of_change(actor: Actor, change: Change, targets: list[Target]) -> Review:
     """Includes pre-flight only before the change starts, and for those who see all of it."""
     sees_all = change_overview.sees_all(actor, change)
     if change.revision is None or (change.state in Change.EDITABLE and sees_all):
-        return of_preflight(actor, change.plan, preflight.of_change(change), change)
+        found = of_preflight(actor, change.plan, preflight.of_change(change), change)
+        if change.has_ended:  # a cancelled draft
+            return replace(found, blockers=(), warnings=(), outlook=None)
+        return found
     frozen, nodes = change.revision.frozen, [target.asset for target in targets]
     rehearsal = rehearsals.latest(change, frozen)
     return Review(

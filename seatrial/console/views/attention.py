@@ -1,4 +1,4 @@
-"""The whole list of what needs attention, and its first items for a home page to refresh."""
+"""The whole list of what needs attention."""
 
 from typing import Any
 
@@ -26,8 +26,3 @@ def everything(request: Request) -> HttpResponse:
         "page": Paginator(shown, lists.PAGE_SIZE).get_page(request.GET.get("page")),
     }
     return render(request, "console/attention.html", context)
-
-
-@page
-def card(request: Request) -> HttpResponse:
-    return render(request, "console/panels/attention.html")

@@ -1,12 +1,10 @@
 // The charts and the log of the node that a page has in focus. Both replay from the start of
 // their streams, so a reload shows all that there was, once.
 import { Chart } from "./chart.js";
-import { follow } from "../core/live.js";
+import { follow } from "../core/streams.js";
 
 const MAX_LOG_LINES = 5000;
-const [panel, charts, logCard, log] = ["watch", "charts", "log-card", "log"].map((id) =>
-  document.getElementById(id),
-);
+let panel, charts, logCard, log;
 let watched, bands, stops = [], byMetric = new Map();
 
 function takeSamples(entries) {
@@ -39,11 +37,17 @@ function takeLog(entries) {
 
 function refocus() {
   const { samples, log: logKey, bands: pinned } = document.querySelector("[data-samples]")?.dataset ?? {};
-  if (samples === watched) return;
-  [watched, bands] = [samples, JSON.parse(pinned || "{}")];
+  const now = `${samples} ${logKey}`;
+  if (now === watched && panel === document.getElementById("watch")) return;
+  [watched, bands] = [now, JSON.parse(pinned || "{}")];
   for (const stop of stops) stop();
   for (const chart of byMetric.values()) chart.remove();
   [stops, byMetric] = [[], new Map()];
+  // A refresh brings these when a change is approved, and takes them away if it is edited.
+  [panel, charts, logCard, log] = ["watch", "charts", "log-card", "log"].map((id) =>
+    document.getElementById(id),
+  );
+  if (!panel) return;
   charts.replaceChildren();
   log.replaceChildren();
   [panel.hidden, logCard.hidden] = [!samples, !logKey];
@@ -51,7 +55,5 @@ function refocus() {
   if (logKey) stops.push(follow(logKey, 0, takeLog));
 }
 
-if (panel) {
-  document.addEventListener("htmx:afterSettle", refocus);
-  refocus();
-}
+document.addEventListener("refreshed", refocus);
+refocus();

@@ -22,6 +22,7 @@
   document.addEventListener("DOMContentLoaded", () => {
     import("./drafts.js");
     import("./refusals.js");
+    if (document.querySelector("main[data-live]")) import("./live.js");
     // A secret is the answer to a POST, which a reload would otherwise send again.
     if (document.querySelector("[data-shown-once]")) history.replaceState(null, "", location.href);
   });

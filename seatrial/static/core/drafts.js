@@ -12,9 +12,12 @@ const save = () => sessionStorage.setItem("drafts", JSON.stringify({ person: own
 const fieldsIn = (element) => [...element.querySelectorAll("[data-draft]")];
 const keyOf = (field) =>
   [new URL(field.form.action).pathname, field.closest("dialog")?.id, field.name].join(" ");
+const unsent = new Map(); // a draft's key to the notice that shows it
 
 function forget(key) {
   delete drafts[key];
+  unsent.get(key)?.remove();
+  unsent.delete(key);
   save();
 }
 
@@ -35,13 +38,17 @@ function putBack(key, { text }) {
   checkLimit(field);
   dialog?.showModal();
   if (stored.focus === key) field.focus();
+  unsent.get(key)?.remove();
+  unsent.delete(key);
   return true;
 }
 
 function showUnsent(key, { text, label }) {
+  if (unsent.has(key)) return;
   const notice = make("div", "notice warn tight unsent");
+  unsent.set(key, notice);
   const discard = make("button", "small", "Discard");
-  discard.onclick = () => { forget(key); notice.remove(); };
+  discard.onclick = () => forget(key);
   const heading = make("div", "between");
   heading.append(make("strong", "", `Not sent, and its form is gone: ${label}`), discard);
   notice.append(heading, make("p", "prose", text));
@@ -70,4 +77,13 @@ for (const [key, draft] of Object.entries(drafts)) {
   }
   draft.sent = false;
 }
+delete stored.focus;
 save();
+
+// A refresh may take a draft's form away, or bring it back. It leaves dialogs alone.
+document.addEventListener("refreshed", () => {
+  for (const [key, draft] of Object.entries(drafts)) {
+    const inDialog = key.split(" ")[1];
+    if (draft.page === location.pathname && !inDialog && !putBack(key, draft)) showUnsent(key, draft);
+  }
+});

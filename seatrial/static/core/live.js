@@ -1,79 +1,97 @@
-// Live streams. A reconnect resumes from the last sequence seen, so nothing is lost or repeated.
+// Keeps a page equal to a reload of it, by fetching all of it again and morphing it into place.
+//
+// A page asks for this on its <main>: data-live="SECONDS" is the longest time between refreshes,
+// and data-follow="key:cursor ..." names the streams that bring one at once. Scripts hear of each
+// by the event "refreshed".
+import { isInterrupting } from "./forms.js";
+import { identify, morph } from "./morph.js";
+import { announce } from "./news.js";
+import { follow, reportConnection } from "./streams.js";
 
-const RIGHTS_WITHDRAWN = 4403;
-const REFRESH_GAP_MS = 500;
+const SHORTEST_GAP_MS = 500;
+const RETRY_MS = 3000;
 const MESSAGE_MS = 10_000;
-const lost = new Set();
+const main = document.querySelector("main");
+const followed = new Map(); // a stream's key to the function that stops following it
+let stale = false, busy = false, timer;
 
-function showConnection() {
-  for (const mark of document.querySelectorAll("[data-connection]")) {
-    mark.textContent = lost.size ? "Reconnecting" : "Live";
-    mark.className = `badge ${lost.size ? "warn" : "good"}`;
+function markStale() {
+  stale = true;
+  refreshIfStale();
+}
+
+async function refreshIfStale() {
+  if (!stale || busy || document.hidden) return;
+  [stale, busy] = [false, true];
+  const began = performance.now();
+  // A page that is slow to make is asked for less often, so that it cannot crowd out the work.
+  let gap = RETRY_MS;
+  try {
+    if (await refresh()) gap = Math.max(SHORTEST_GAP_MS, performance.now() - began);
+    else stale = true;
+  } finally {
+    setTimeout(() => { busy = false; refreshIfStale(); }, gap);
   }
 }
 
-/** Calls `onEntries` with each batch after `cursor`. Returns a function that stops following. */
-export function follow(key, cursor, onEntries) {
-  const scheme = location.protocol === "https:" ? "wss" : "ws";
-  let socket, timer, delay = 250;
-
-  function connect() {
-    socket = new WebSocket(`${scheme}://${location.host}/ws/streams/${key}/?cursor=${cursor}`);
-    socket.onopen = () => {
-      delay = 250;
-      lost.delete(connect);
-      showConnection();
-    };
-    socket.onmessage = ({ data }) => {
-      const { entries } = JSON.parse(data);
-      cursor = entries.at(-1).sequence;
-      onEntries(entries);
-    };
-    socket.onclose = ({ code }) => {
-      if (code === RIGHTS_WITHDRAWN) return location.reload();
-      lost.add(connect);
-      showConnection();
-      timer = setTimeout(connect, (delay = Math.min(delay * 2, 5000)));
-    };
+/** Returns whether the page is now up to date. */
+async function refresh() {
+  const { status, html } = await fetchPage();
+  const works = status < 500 && status !== 429;
+  reportConnection(refresh, works);
+  if (!works || isInterrupting()) return false;
+  if (status !== 200) {
+    // The person was signed out, or may no longer see it. `busy` stays set until the page is gone.
+    location.reload();
+    return new Promise(() => {});
   }
-
-  connect();
-  return () => {
-    clearTimeout(timer);
-    socket.onclose = socket.onmessage = null;
-    socket.close();
-    lost.delete(connect);
-  };
-}
-
-// An element with data-follow="key:cursor ..." and hx-trigger="grew" fetches itself anew whenever
-// one of those streams grows: one request at a time, and never from under an open dialog.
-for (const element of document.querySelectorAll("[data-follow]")) {
-  let stale = false, fetching = false;
-  const refresh = () => {
-    if (!stale || fetching || element.querySelector("dialog[open]")) return;
-    [stale, fetching] = [false, true];
-    htmx.trigger(element, "grew");
-  };
-  element.addEventListener("htmx:beforeSwap", (event) => {
-    if (element.querySelector("dialog[open]")) [event.detail.shouldSwap, stale] = [false, true];
-  });
-  element.addEventListener("htmx:afterRequest", ({ target, detail }) => {
-    if (target !== element) return;
-    stale ||= !detail.successful;
-    setTimeout(() => { fetching = false; refresh(); }, detail.successful ? REFRESH_GAP_MS : 3000);
-    showConnection();
-  });
+  const fresh = new DOMParser().parseFromString(html, "text/html");
+  const news = [...fresh.querySelectorAll("[data-news]")].filter(({ id }) => !document.getElementById(id));
+  document.dispatchEvent(new CustomEvent("fetched", { detail: fresh }));
+  document.title = fresh.title;
+  // Scripts measure the page before they have laid it out again. Were it shorter, it would scroll.
+  document.body.style.minHeight = `${document.body.offsetHeight}px`;
+  morph(main, fresh.querySelector("main"));
+  announce(news.map((each) => each.dataset.news));
   // What was said of the last click goes stale as the page moves on.
-  element.addEventListener("htmx:afterSwap", () => {
-    if (performance.now() > MESSAGE_MS) document.querySelector('.notice.good[role="status"]')?.remove();
-  });
-  element.addEventListener("close", refresh, true);
-  // htmx attaches its triggers at DOMContentLoaded, which is after this module runs.
-  addEventListener("load", () => {
-    for (const position of element.dataset.follow.split(" ").filter(Boolean)) {
-      const [key, cursor] = position.split(":");
-      follow(key, Number(cursor), () => { stale = true; refresh(); });
-    }
-  });
+  if (performance.now() > MESSAGE_MS && followed.size) {
+    document.querySelector("#messages .notice.good")?.remove();
+  }
+  awaitChanges();
+  document.dispatchEvent(new Event("refreshed"));
+  document.body.style.minHeight = "";
+  return true;
 }
+
+async function fetchPage() {
+  try {
+    const answer = await fetch(location.href, { headers: { "Live-Refresh": "true" }, redirect: "manual" });
+    return { status: answer.status, html: await answer.text() };
+  } catch {
+    return { status: 503 };
+  }
+}
+
+function awaitChanges() {
+  const { live, follow: positions = "" } = main.dataset;
+  const wanted = new Map(positions.split(" ").filter(Boolean).map((each) => each.split(":")));
+  for (const [key, stop] of followed) {
+    if (!wanted.has(key)) {
+      stop();
+      followed.delete(key);
+    }
+  }
+  for (const [key, cursor] of wanted) {
+    if (!followed.has(key)) followed.set(key, follow(key, Number(cursor), markStale));
+  }
+  // Some things change with no word from a stream: the time, a role, another change.
+  clearTimeout(timer);
+  if (live) timer = setTimeout(markStale, Number(live) * 1000);
+  reportConnection(refresh, true);
+}
+
+identify(main);
+awaitChanges();
+document.addEventListener("visibilitychange", refreshIfStale);
+// A dialog was left as it stood while it was open.
+main.addEventListener("close", markStale, true);

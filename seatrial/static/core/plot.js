@@ -50,10 +50,17 @@ export class Plot {
   }
 }
 
-// A custom element, so that a chart which htmx fetches draws itself, and one which htmx replaces
+// A custom element, so that a chart which is fetched later draws itself, and one which is removed
 // lets go of its listeners. It takes its figures from `data-chart`.
 export function defineChart(tag, Chart) {
   class ChartElement extends HTMLElement {
+    static observedAttributes = ["data-chart"];
+
+    attributeChangedCallback() {
+      this.disconnectedCallback();
+      this.connectedCallback();
+    }
+
     // Not at once: midway through a swap the page holds old and new, and measuring it then makes
     // the browser scroll. A microtask still comes before the next paint.
     connectedCallback() {

@@ -43,4 +43,4 @@ function fit() {
 fit();
 addEventListener("resize", fit);
 // `toggle` is for a table in a dialog or in <details>, which has no width until it opens.
-for (const event of ["htmx:afterSwap", "toggle"]) document.addEventListener(event, fit, true);
+for (const event of ["htmx:afterSwap", "refreshed", "toggle"]) document.addEventListener(event, fit, true);

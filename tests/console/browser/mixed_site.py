@@ -1,5 +1,14 @@
 """Fills a data directory with simulated H100 nodes, one of them busy, and a GB200 domain."""
 
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from tests.paths import ROOT
+from tests.rigs.console import Console
+
 H100S, TRAYS, BUSY = "h[1-3]", "tray[1-2]", "h3"
 FIRMWARE = "28.44.1036"
 NIC_PROCEDURE = {
@@ -15,6 +24,31 @@ NIC_PROCEDURE = {
         for steps, version in (("apply", "$PARAM_FIRMWARE"), ("rollback", "$BEFORE_NIC_FIRMWARE"))
     },
 }
+
+
+@contextmanager
+def served(data_dir):
+    from tests.world import PASSWORD
+
+    with Console(data_dir) as console:
+        subprocess.run([sys.executable, "-m", __name__], env=console.env, cwd=ROOT, check=True)
+        console.serve().passwords = defaultdict(lambda: PASSWORD)
+        yield console
+
+
+def plan(hosts, starts_in=timedelta()):
+    from tests.world import GOOD
+
+    start = datetime.now(UTC) + starts_in
+    return {
+        "title": "Driver",
+        "targets": {"hosts": hosts},
+        "procedure": "simulated-driver",
+        "parameters": {"driver_version": GOOD},
+        "rollback": {"scope": "failed"},
+        "suite": "tiny",
+        "window": {"start": start.isoformat(), "end": (start + timedelta(days=1)).isoformat()},
+    }
 
 
 def main():

@@ -1,38 +1,20 @@
 """What a person has typed outlasts whatever others do to the page, and a click counts once."""
 
-import subprocess
-import sys
-from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.console.browser import mixed_site, press
-from tests.paths import ROOT
-from tests.rigs.console import Console
-from tests.world import GOOD, PASSWORD
 
 pytestmark = pytest.mark.slow
 
-START = datetime.now(UTC) + timedelta(days=1)
-PLAN = {
-    "title": "Driver",
-    "targets": {"hosts": "h1"},
-    "procedure": "simulated-driver",
-    "parameters": {"driver_version": GOOD},
-    "rollback": {"scope": "failed"},
-    "suite": "tiny",
-    "window": {"start": START.isoformat(), "end": (START + timedelta(days=1)).isoformat()},
-}
+PLAN = mixed_site.plan("h1", starts_in=timedelta(days=1))
 
 
 @pytest.fixture(scope="module")
 def console(tmp_path_factory):
-    with Console(tmp_path_factory.mktemp("typing") / "data") as running:
-        seeding = [sys.executable, "-m", mixed_site.__name__]
-        subprocess.run(seeding, env=running.env, cwd=ROOT, check=True)
-        running.serve().passwords = defaultdict(lambda: PASSWORD)
+    with mixed_site.served(tmp_path_factory.mktemp("typing") / "data") as running:
         yield running
 
 
@@ -78,7 +60,7 @@ def test_a_review_and_a_comment_outlast_an_edit_and_an_approval(console, api, ch
     assert (remark.input_value(), review.input_value()) == ("", "Rack 4\nis too hot")
 
     console.signed_in("approver").post(f"/api/v1{change}approve/", json={"revision": 2})
-    expect(tab.locator(".news")).to_contain_text("approver: Approved revision 2")
+    expect(tab.get_by_text("You approved revision 2")).to_be_visible()
     expect(tab.locator(".unsent p")).to_have_text("Rack 4\nis too hot")
     press(tab, "Discard")
     tab.reload()
@@ -86,7 +68,7 @@ def test_a_review_and_a_comment_outlast_an_edit_and_an_approval(console, api, ch
     expect(tab.locator(".unsent, .news")).to_have_count(0)
 
 
-def test_an_open_dialog_comes_back_after_a_reload_and_after_a_refusal(console, api, change, tab_of):
+def test_an_open_dialog_outlasts_a_refresh_and_a_refusal(console, api, change, tab_of):
     tab = tab_of(console, "operator")
     tab.goto(change)
     await_scripts(tab)
@@ -113,12 +95,9 @@ def test_a_click_outlasts_a_refresh_between_its_press_and_release(console, api, 
     # The page's clock stands still, so that no press is too long, however slow the machine.
     tab.evaluate("() => { const now = performance.now(); performance.now = () => now; }")
     tab.mouse.down()
-    tab.locator("#live").evaluate(
-        """live => new Promise((done) => {
-            live.addEventListener("htmx:afterRequest", () => done());
-            htmx.trigger(live, "grew");
-        })"""
-    )
+    # This would put a new button beside it, and so move it.
+    with tab.expect_response(lambda answer: "live-refresh" in answer.request.headers):
+        api.put(change, json=PLAN).raise_for_status()
     tab.mouse.up()
     assert tab.locator("#cancel").is_visible()
 
@@ -137,7 +116,7 @@ def test_pasted_text_past_a_limit_is_kept_and_named(console, change, tab_of):
     expect(tab.locator(".too-long")).to_have_text("This has 2,001 characters, and may have 2,000.")
     review.press("Backspace")
     press(tab, "Approve")
-    expect(tab.locator("#history")).to_contain_text("x" * 2000)
+    expect(tab.locator("#comments")).to_contain_text("x" * 2000)
     await_scripts(tab)
     assert tab.locator(".unsent").count() == 0
 

@@ -1,8 +1,5 @@
 """A driver with its fabric manager or IMEX, then NIC firmware, on busy H100 and GB200 nodes."""
 
-import subprocess
-import sys
-from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,18 +8,13 @@ from playwright.sync_api import expect
 from seatrial.inventory.connectors.simulated.host import SimulatedHost
 from tests.console.browser import mixed_site, press
 from tests.console.browser.mixed_site import BUSY, FIRMWARE, H100S, TRAYS
-from tests.paths import ROOT
-from tests.rigs.console import Console
-from tests.world import GOOD, OLD, PASSWORD
+from tests.world import GOOD, OLD
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_week_of_changes_on_a_live_cluster(tmp_path, tab_of):
-    with Console(tmp_path / "data") as console:
-        seeding = [sys.executable, "-m", mixed_site.__name__]
-        subprocess.run(seeding, env=console.env, cwd=ROOT, check=True)
-        console.serve().passwords = defaultdict(lambda: PASSWORD)
+    with mixed_site.served(tmp_path / "data") as console:
         admin, operator, approver, owner = (
             tab_of(console, name) for name in ("admin", "operator", "approver", "owner")
         )

@@ -175,7 +175,7 @@ def test_an_owner_has_their_approvals_on_their_home_with_emergencies_first(world
     assert ["Urgent" in item.sentence for item in items(world.approver)] == [True, False]
     home = words(signed_in(world.owner).get("/"))
     assert "Needs attention 1 Approval" in home
-    assert "“Routine” waits for your approval" in home
+    assert "“Routine” needs your agreement, as an owner" in home
 
 
 def test_a_source_is_listed_once_it_is_stale_and_a_viewer_is_still_told(world, signed_in):
@@ -212,7 +212,7 @@ def test_a_list_that_is_cut_short_says_so_and_leads_to_the_rest(world, signed_in
         assert escape(MARKUP) in page
         return [int(pk) for pk in re.findall(r'id="step-capacity-(\d+)"', page)]
 
-    assert shown("/") == shown("/attention/card/") == asked[:5]
+    assert shown("/") == asked[:5]
     assert "Not shown: Capacity 2 See all 8" in words(client.get("/"))
     assert (shown("/attention/"), shown("/attention/", page=2)) == (asked[:4], asked[4:])
     assert shown("/attention/", kind="capacity", page=99) == asked[5:]

@@ -14,7 +14,7 @@ from tests.paths import ROOT
 CAST = sorted(matrix.GROUPS["signed-in"])
 TABS = [tab for tabs in menu.MENU.values() for tab in tabs]
 # Pages for those who are not signed in, and addresses that are no pages.
-OUTSIDE = ("/sign-in/", "/setup/", "/healthz", "/attention/card/")
+OUTSIDE = ("/sign-in/", "/setup/", "/healthz")
 FILES = (".csv", ".ics")
 WHO_MAY_SEE = {
     line.path: line.who

@@ -87,16 +87,10 @@ def test_an_answer_goes_to_the_revision_that_was_read(world, signed_in):
     planning.edit(world.operator, change, world.plan("gpu[1-2]"))
     planning.submit(world.operator, change)
 
-    refresh = client.get(
-        f"/changes/{change.pk}/",
-        {"edition": page.context["edition"]},
-        headers={"HX-Request": "true"},
-    )
     answer = client.post(
         f"/changes/{change.pk}/answer/", {"answer": "approve", "revision": 1}, follow=True
     )
 
-    assert refresh["HX-Refresh"] == "true"
     assert "The plan has changed since you read it" in words(answer)
     assert world.work(change) == "in_review"
 

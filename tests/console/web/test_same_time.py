@@ -152,29 +152,6 @@ def test_a_reason_is_stored_whole_or_refused(world, signed_in):
     assert node.holds.get().reason.split() == REVIEW.split()
 
 
-def test_a_page_that_reloads_is_told_why_and_an_owner_no_more_than_they_may_know(world, signed_in):
-    world.fleet("gpu1", team=world.team)
-    change = world.submitted("gpu1")
-    path, viewers = f"/changes/{change.pk}/", (signed_in(world.viewer), signed_in(world.owner))
-    pages = [client.get(path).context for client in viewers]
-    last_seen = pages[0]["history"][0].pk
-    approval.approve(world.approver, change, revision=1, comment="Mind rack 4")
-
-    to_viewer, to_owner = (
-        client.get(
-            path,
-            {"edition": page["edition"], "last_seen": last_seen},
-            headers={"HX-Request": "true"},
-        ).text.splitlines()
-        for client, page in zip(viewers, pages, strict=True)
-    )
-
-    assert to_viewer[1:] == ["approver: Approved revision 1: Mind rack 4"]
-    assert to_owner == [
-        f"CHG-{change.pk} changed while you had it open. Its state is now “approved”."
-    ]
-
-
 def test_a_review_sent_after_the_session_ended_leads_back_to_its_page(world, change, client):
     page = f"http://testserver/changes/{change.pk}/"
     turned_away = client.post(reverse("change-answer", args=[change.pk]), HTTP_REFERER=page)

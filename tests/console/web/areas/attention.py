@@ -1,6 +1,5 @@
 PAGES = """
 GET  /attention/                            signed-in
-GET  /attention/card/                       signed-in
 """
 
 API = """
