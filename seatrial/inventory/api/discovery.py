@@ -7,7 +7,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from seatrial.core.api.base import Collection, InCluster, name_of
-from seatrial.core.errors import Invalid
 from seatrial.core.services import clusters
 from seatrial.inventory.models import Discovery, DiscoveryHost, Transport
 from seatrial.inventory.services import discovery
@@ -58,15 +57,5 @@ class Discoveries(Collection):
     def create(self, request: Request) -> Response:
         given = self.given(NewDiscovery)
         cluster = clusters.choose(self.actor, given.pop("cluster"))
-        hosts, local = given.pop("hosts"), given.pop("local")
-        selector = given.pop("selector")
-        if sum(map(bool, (hosts, local, selector))) != 1:
-            raise Invalid("Give either hosts or local or a selector.")
-        if local:
-            given.pop("transport", None)
-            found = discovery.discover_local(self.actor, cluster, **given)
-        elif selector:
-            found = discovery.discover_labelled(self.actor, cluster, selector, **given)
-        else:
-            found = discovery.discover(self.actor, cluster, hosts, **given)
+        found = discovery.start(self.actor, cluster, **given)
         return self.show(found, 201)

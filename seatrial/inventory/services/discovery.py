@@ -39,6 +39,29 @@ from seatrial.inventory.services import nodes
 from seatrial.inventory.sources.schedulers import KubernetesSettings
 
 
+def start(
+    actor: Actor,
+    cluster: Cluster,
+    *,
+    hosts: str = "",
+    selector: str = "",
+    local: bool = False,
+    transport: str = "",
+    rack: str = "",
+    pool: str = "",
+) -> Discovery:
+    """Read a list of hosts, the nodes with some labels, or the console's own machine."""
+    if sum(map(bool, (hosts, selector, local))) > 1:
+        raise Invalid("Give only one of hosts, labels and this machine.", field="hosts")
+    if local:
+        return discover_local(actor, cluster, rack=rack, pool=pool)
+    if selector:
+        return discover_labelled(
+            actor, cluster, selector, transport=transport, rack=rack, pool=pool
+        )
+    return discover(actor, cluster, hosts, transport=transport, rack=rack, pool=pool)
+
+
 @transaction.atomic
 def discover(
     actor: Actor,

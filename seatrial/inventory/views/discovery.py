@@ -6,7 +6,6 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from seatrial.core import excerpts
-from seatrial.core.errors import Invalid
 from seatrial.core.permissions import Permission
 from seatrial.core.views.base import Request, errors_on, form_page, page, posted, stream_cursors
 from seatrial.inventory.formats import hostlist
@@ -25,18 +24,7 @@ def discover(request: Request) -> HttpResponse:
         del form.fields["local"]
     if form.is_valid():
         with errors_on(form):
-            cluster, given = form.take_cluster(), form.cleaned_data
-            hosts, local = given.pop("hosts"), given.pop("local", False)
-            selector = given.pop("selector")
-            if sum(map(bool, (hosts, selector, local))) > 1:
-                raise Invalid("Give only one of hosts, labels and this machine.", field="hosts")
-            if local:
-                del given["transport"]
-                found = discovery.discover_local(actor, cluster, **given)
-            elif selector:
-                found = discovery.discover_labelled(actor, cluster, selector, **given)
-            else:
-                found = discovery.discover(actor, cluster, hosts, **given)
+            found = discovery.start(actor, form.take_cluster(), **form.cleaned_data)
             return redirect("discovery", found.pk)
     recent = excerpts.paged(request, "recent", Discovery.objects.visible_to(actor), 8)
     return render(request, "inventory/discover.html", {"form": form, "recent": recent})
