@@ -7,7 +7,7 @@ before it writes, and believes only what it reads back. It may die at any point 
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from seatrial.core import audit, leases
@@ -149,14 +149,23 @@ class _Turn:
     def _drain_and_resume(self, driver: Driver) -> bool:
         views = self._read(driver, self.drains)
         wrong = [d for name, d in self.drains.items() if self._needs_write(d, views.get(name))]
-        # Those that keep failing must not starve the rest.
-        batch = sorted(wrong, key=lambda drain: bool(drain.error))[:WRITES_IN_A_TURN]
-        more = any(not drain.error for drain in wrong if drain not in batch)
-        for drain in batch:
+        faulty = set(self._held_for_faults().values_list("asset", flat=True))
+        planned = faulty & self.wanted.keys()
+        # Those that keep failing must not starve the rest, nor a wave hold up a broken node.
+        wrong.sort(key=lambda drain: (bool(drain.error), drain.asset_id not in faulty))
+        written = []
+        for drain in wrong[:WRITES_IN_A_TURN]:
             self._write(driver, drain)
-        if batch:
-            self._read(driver, [drain.name for drain in batch])
-        return more
+            written.append(drain.name)
+            if self._held_for_faults().exclude(asset__in=planned).exists():
+                break  # the next turn begins with it
+        if written:
+            self._read(driver, written)
+        return any(not drain.error for drain in wrong[len(written) :])
+
+    def _held_for_faults(self) -> QuerySet[Hold]:
+        held = Hold.objects.active().filter(asset__cluster=self.source.cluster_id)
+        return held.filter(kind=Hold.Kind.FAULT)
 
     def _needs_write(self, drain: Drain, view: NodeView | None) -> bool:
         if view is None:

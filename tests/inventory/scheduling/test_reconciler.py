@@ -128,6 +128,19 @@ def test_a_node_that_is_refused_does_not_hold_up_the_rest(site, memory, monkeypa
     assert "Unable to contact" in Drain.objects.get(name="gpu1").error
 
 
+def test_a_node_with_a_fault_does_not_wait_behind_a_wave(site, memory):
+    def fault_meanwhile(*words):
+        if "State=DRAIN" in words and not site.node("gpu3").holds.exists():
+            holds.place_own(site.node("gpu3"), Hold.Kind.FAULT, "Xid 79")
+
+    memory.before = fault_meanwhile
+    for name in ("gpu1", "gpu2"):
+        holds.place_for_work(site.node(name), Hold.Kind.RUN, 1, "A run")
+    site.settle(rounds=1)
+    drains = AuditEntry.objects.filter(action="scheduler.drain").order_by("pk")
+    assert [each.subject for each in drains] == ["gpu1", "gpu3", "gpu2"]
+
+
 def test_an_outage_is_shown_and_made_up_for(site, memory, hold):
     memory.fail()
     release(site, hold)
