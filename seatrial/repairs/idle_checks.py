@@ -12,6 +12,7 @@ from django.utils import timezone
 from seatrial.changes import library
 from seatrial.changes.models import Participant, Run
 from seatrial.changes.models.runs import Outcome
+from seatrial.changes.preflight import schedulers
 from seatrial.changes.verification import runs
 from seatrial.core import disk, leases
 from seatrial.core.actors import Actor
@@ -112,19 +113,12 @@ def _due(pool: Pool) -> list[Asset]:
         .order_by(F("proven_at").asc(nulls_first=True), "name")
     )
     busy = scheduler_state.busy(pool.cluster_id)
-    drainable = _drainable(pool.cluster_id)
-    return [
-        each for each in nodes if each.pk not in busy and (each.simulated or each.pk in drainable)
-    ]
-
-
-def _drainable(cluster_id: int) -> set[int]:
-    """The nodes on which no scheduler can start a job while Seatrial holds them."""
-    ours = [each.kind for each in scheduler_state.schedulers_of(cluster_id) if each.may_write]
-    listed = SchedulerState.objects.filter(asset__cluster=cluster_id).values_list(
-        "asset", flat=True
-    )
-    return set(listed.filter(scheduler__in=ours)) - set(listed.exclude(scheduler__in=ours))
+    # Only a scheduler's queue tells a check when to give way.
+    kinds = scheduler_state.schedulers_of(pool.cluster_id).values("kind")
+    listed = SchedulerState.objects.filter(asset__pool=pool, scheduler__in=kinds)
+    queued = set(listed.values_list("asset", flat=True))
+    idle = [each for each in nodes if each.pk not in busy]
+    return schedulers.drainable([each for each in idle if each.simulated or each.pk in queued])
 
 
 def _within_limits(pool: Pool, due: Sequence[Asset], capacity: Capacity) -> tuple[list[Asset], str]:

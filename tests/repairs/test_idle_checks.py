@@ -93,6 +93,14 @@ def test_a_node_that_is_busy_held_or_cannot_be_drained_is_left_alone(site, memor
     assert [name for name, _ in checked()] == ["gpu3"]
 
 
+def test_a_node_on_which_a_second_scheduler_could_start_a_job_is_left_alone(site, memory):
+    site.alter("gpu1", scheduler_daemons=["slurmd", "kubelet"])
+    site.discover("gpu1")
+    turn_on(site, at_once=4)
+    site.settle()
+    assert sorted(name for name, _ in checked()) == ["gpu2", "gpu3"]
+
+
 @pytest.mark.parametrize(
     ("reason", "starts"), [("Resources", False), ("Something new", False), ("Dependency", True)]
 )

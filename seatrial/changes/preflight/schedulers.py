@@ -30,6 +30,17 @@ def blockers(stack: Stack, targets: Sequence[Asset]) -> Iterator[str]:
 
 
 def undrainable(targets: Sequence[Asset]) -> Iterator[str]:
+    return (why for why, _ in _obstacles(targets))
+
+
+def drainable(nodes: Sequence[Asset]) -> list[Asset]:
+    """Those on which no scheduler can start a job while Seatrial holds them."""
+    exposed = {name for _, names in _obstacles(nodes) for name in names}
+    return [node for node in nodes if node.name not in exposed]
+
+
+def _obstacles(targets: Sequence[Asset]) -> Iterator[tuple[str, set[str]]]:
+    """Each with the names of the nodes that it concerns."""
     if not (real := {node.pk: node for node in targets if not node.simulated}):
         return
     cluster = next(iter(real.values())).cluster
@@ -43,13 +54,13 @@ def undrainable(targets: Sequence[Asset]) -> Iterator[str]:
     for daemon, kind in _DAEMONS.items():
         source, names = sources.get(kind), running[daemon] | listed[kind]
         if source is None:
-            if running[daemon]:
-                yield _no_source(cluster.pk, cluster.name, kind, daemon, running[daemon])
+            if names := running[daemon]:
+                yield _no_source(cluster.pk, cluster.name, kind, daemon, names), names
         elif not source.may_write:
             if names:
-                yield _cannot_drain(source, cluster.name, names)
+                yield _cannot_drain(source, cluster.name, names), names
         elif unlisted := running[daemon] - listed[kind]:
-            yield _not_listed(source, cluster.name, daemon, unlisted)
+            yield _not_listed(source, cluster.name, daemon, unlisted), unlisted
 
 
 def _no_source(cluster_id: int, cluster: str, kind: Scheduler, daemon: str, names: set[str]) -> str:
