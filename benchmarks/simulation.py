@@ -3,7 +3,8 @@
 import json
 import secrets
 import time
-from datetime import timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
 
@@ -21,8 +22,8 @@ from seatrial.inventory.connectors.simulated.host import SimulatedHost
 from seatrial.inventory.connectors.simulated.machine import Machine
 from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.models import Transport
-from seatrial.inventory.services import discovery
+from seatrial.inventory.models import Hold, Transport
+from seatrial.inventory.services import discovery, sources
 from seatrial.repairs.models import Repair
 
 
@@ -71,28 +72,42 @@ def start_run(hosts: str, repeats: int) -> None:
     print(json.dumps({each.asset.name: each.stream for each in participants}))
 
 
-def time_faults(hosts: str) -> None:
-    """Each node in turn loses a GPU. Prints the seconds from the read to its hold and its drain."""
-    operator, cluster, names = _person(Role.OPERATOR), clusters.default(), hostlist.expand(hosts)
-    most = len(names)
-    automatic_holds.configure(operator, cluster, enabled=True, max_per_hour=most, max_held=most)
-    seconds: dict[str, list[float]] = {"hold": [], "drain": []}
-    for number, name in enumerate(names):
-        time.sleep(number * 0.37)  # so that the faults fall at different points between two sweeps
-        with SimulatedHost(simulated_fleet_dir() / name).state() as state:
-            state.machine.gpus[0].present = False
-        discovery.discover(operator, cluster, name)
-        drained, deadline = Repair.objects.filter(asset__name=name), time.monotonic() + 120
-        while not (repair := drained.exclude(drained_at=None).first()):
-            assert time.monotonic() < deadline, f"{name} was not drained"
-            time.sleep(0.1)
-        assert repair.drained_at
-        read_at = repair.faults.get().recorded_at
-        seconds["hold"].append(
-            (repair.asset.holds.earliest("pk").placed_at - read_at).total_seconds()
-        )
-        seconds["drain"].append((repair.drained_at - read_at).total_seconds())
-    print(json.dumps(seconds))
+def put_under_slurm(over_ssh: str, others: str) -> None:
+    """Has Seatrial drain for faults. The others have a simulated node's parts, and are not read."""
+    actor, cluster = Actor.shell(), clusters.default()
+    discover(others)
+    # A scheduler's names are never matched to simulated nodes.
+    cluster.assets.update(transport=Transport.NONE)
+    found = discovery.discover(actor, cluster, over_ssh, pool="training")
+    _wait_until(lambda: not found.hosts.exclude(due_at=None).exists(), "the discovery")
+    sources.add(actor, cluster, "slurm", settings={"drain": True})
+    unlisted = cluster.assets.nodes().filter(scheduler_states=None)
+    _wait_until(lambda: not unlisted.exists(), "Slurm's list of nodes")
+    most = found.hosts.count()
+    automatic_holds.configure(actor, cluster, enabled=True, max_per_hour=most, max_held=most)
+
+
+def print_times_of_repairs() -> None:
+    """For each node, when its fault was read, when it was held, and when it was found empty."""
+    held = Hold.objects.filter(kind=Hold.Kind.FAULT).select_related("asset")
+    drained = Repair.objects.exclude(drained_at=None)
+    _wait_until(lambda: drained.count() == held.count(), "the repairs")
+    times = {
+        hold.asset.name: {
+            "read": hold.asset.faults.earliest("recorded_at").recorded_at,
+            "hold": hold.placed_at,
+            "found_empty": drained.get(asset=hold.asset).drained_at,
+        }
+        for hold in held
+    }
+    print(json.dumps(times, default=datetime.timestamp))
+
+
+def _wait_until(condition: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}"
+        time.sleep(0.5)
 
 
 def _shelve(folder: str, name: str, text: str) -> None:

@@ -41,12 +41,17 @@ SchedulerParameters=batch_sched_delay=0
 GresTypes=gpu
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=gpu[1-4] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[7001-7004] CPUs=8 Gres=gpu:h100:2
+{nodes}
 PartitionName=main Nodes=ALL Default=YES State=UP
 """
 
 
 class SlurmRig:
+    nodes = (
+        "NodeName=gpu[1-4] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[7001-7004] CPUs=8 "
+        "Gres=gpu:h100:2"
+    )
+
     def __init__(self, program):
         self._program = program
 
@@ -71,7 +76,7 @@ class SlurmRig:
         folder.chmod(0o755)
         self.bin, self.conf = folder / "bin", folder / "slurm.conf"
         self.bin.mkdir()
-        self.conf.write_text(_SETTINGS.format(folder=folder))
+        self.conf.write_text(_SETTINGS.format(folder=folder, nodes=self.nodes))
         (folder / "gres.conf").write_text(f"Name=gpu Type=h100 File={folder}/nvidia[0-1]\n")
         for number in (0, 1):
             (folder / f"nvidia{number}").symlink_to("/dev/null")
@@ -96,6 +101,9 @@ class SlurmRig:
             (self.bin / name).chmod(0o755)
         self._daemon("slurmctld", *enter, self._program("slurmctld"), "-D")
         self._slurmd = [*enter, self._program("slurmd"), "-D"]
+        self._start_nodes()
+
+    def _start_nodes(self):
         self._nodes = {node: self._daemon(node, *self._slurmd, "-N", node) for node in NODES}
         self._await_idle()
 
@@ -166,3 +174,22 @@ class SlurmRig:
 
     def _await_idle(self):
         eventually(lambda: self.states() == dict.fromkeys(NODES, "idle"), "Slurm's nodes")
+
+
+class ControllerAlone(SlurmRig):
+    """Any number of idle nodes, gpu[1-N], with no slurmd. They can be drained, and run no job."""
+
+    def __init__(self, program, count):
+        super().__init__(program)
+        self._count = count
+        # With no timeout, the controller takes no node for dead.
+        self.nodes = (
+            f"SlurmdTimeout=0\nNodeName=gpu[1-{count}] NodeHostname=localhost NodeAddr=127.0.0.1 "
+            f"Port=[7001-{7000 + count}] CPUs=8 Gres=gpu:h100:8"
+        )
+
+    def _start_nodes(self):
+        eventually(lambda: len(self.states()) == self._count, "Slurm's nodes")
+        # A node that has never registered becomes idle, though not responding, only by way of down.
+        for state in (("state=down", "reason=new"), ("state=resume",)):
+            self.run("scontrol", "update", f"nodename=gpu[1-{self._count}]", *state)
