@@ -13,6 +13,8 @@ PANELS = {
     ],
     "fault.notices": ["repairs/panels/fault_repairs.html", "incidents/panels/fault_incidents.html"],
     "fault.next_step": ["incidents/panels/fault_runbook.html"],
+    "change.notices": ["repairs/panels/change_repairs.html"],
+    "run.notices": ["repairs/panels/run_repairs.html"],
     "pools.idle_checks": ["repairs/panels/idle_checks.html"],
     "hold_policy.terms": ["repairs/panels/policy_terms.html"],
     "drift.pool": ["changes/panels/bring_to_standard.html"],

@@ -1,9 +1,12 @@
 """What people see of a repair, and do to it, in the pages and the API."""
 
+import re
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from seatrial.console import search
 from seatrial.core.models import AuditEntry
 from seatrial.inventory.connectors.simulated.machine import SimulatedGpu
 from seatrial.inventory.faults import automatic_holds
@@ -26,6 +29,39 @@ def waiting(shop):
 def the_button(answer):
     """The form that comes after the dialogs."""
     return [form for form in forms_on(answer) if form.route.startswith("repair-")][-1]
+
+
+def test_other_pages_leave_the_next_step_to_the_repair(shop, waiting, signed_in):
+    client = signed_in(shop.operator)
+    node, fault = f"/nodes/{waiting.asset_id}/", f"/faults/{waiting.origin_id}/"
+    assert "· in repair" in words(client.get(node))
+    assert "Next step:" not in words(client.get(fault))
+    services.close(shop.operator, waiting, "Needed now")
+    assert "· next: Reset" in words(client.get(node))
+    assert "Next step: Reset" in words(client.get(fault))
+
+
+def test_a_search_finds_it_by_its_reference_and_for_readers_by_its_ticket(shop, waiting):
+    def found(actor, text):
+        return [hit.url for group in search.find(actor, text) for hit in group.hits]
+
+    services.set_ticket(shop.operator, waiting, ticket="CASE-77", note="")
+    page = [f"/repairs/{waiting.pk}/"]
+    assert (found(shop.owner, waiting.reference), found(shop.viewer, "case-77")) == (page, page)
+    assert found(shop.owner, "case-77") == []
+
+
+def test_a_change_and_a_run_link_to_the_repairs_of_what_they_quarantined(shop, signed_in):
+    shop.ready("gpu[1-2]", alone_up_to="collect")
+    change = shop.approved("gpu1")
+    shop.at("apply/2", after=lambda: shop.wipe("gpu1"), times=3)
+    shop.work(change)
+    shop.alter_gpu("gpu2", wrong_results=True)
+    shop.start_run("gpu2")
+    first, second, client = shop.sweep(), shop.sweep("gpu2"), signed_in(shop.viewer)
+    for address, repair in (("changes", first), ("runs", second)):
+        page = client.get(f"/{address}/{repair.origin_id}/").text
+        assert re.findall(r'href="/repairs/(\d+)/"', page) == [str(repair.pk)]
 
 
 def test_one_button_at_a_time_takes_the_node_back_to_service(shop, waiting, signed_in):

@@ -37,6 +37,8 @@ class Hold(models.Model):
         FAULT = "fault", "For a fault"
 
     WORK = (Kind.CHANGE, Kind.RUN, Kind.REPAIR)
+    # A node that has one of these is in a repair.
+    FOR_REPAIR = (Kind.FAULT, Kind.QUARANTINE)
 
     asset = models.ForeignKey("Asset", models.PROTECT, related_name="holds")
     kind = models.CharField(max_length=12, choices=Kind)

@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.models import Allocation, Asset, Event, Hold
+from seatrial.inventory.models import Allocation, Asset, Event, Fault, Hold
 
 register = template.Library()
 
@@ -33,6 +33,15 @@ def cause_link(row: Event | Hold) -> str:
         return ""
     url = reverse(row.cause_kind, args=[row.cause_id])
     return format_html('<a class="nowrap" href="{}">{}-{}</a>', url, prefix, row.cause_id)
+
+
+@register.filter
+def in_repair(faults: Iterable[Fault]) -> list[Fault]:
+    """Those whose next step is a repair's to choose, so that the catalogue's would mislead."""
+    grave = [each for each in faults if (each.state, each.severity) == ("open", "critical")]
+    holds = Hold.objects.active().filter(asset__in=[each.asset_id for each in grave])
+    held = set(holds.filter(kind__in=Hold.FOR_REPAIR).values_list("asset", flat=True))
+    return [each for each in grave if each.asset_id in held]
 
 
 @register.simple_tag

@@ -24,6 +24,7 @@ from seatrial.inventory.faults.chart_period import charts_query
 from seatrial.inventory.filters.faults import FaultFilter
 from seatrial.inventory.models import Device, Fault
 from seatrial.inventory.services import faults
+from seatrial.inventory.templatetags.inventory import in_repair
 from seatrial.inventory.views import node_link_column
 
 
@@ -65,6 +66,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
     nearby = others.around(fault).exclude(pk__in=alike.values("pk"))
     context = {
         "fault": fault,
+        "in_repair": bool(in_repair([fault])),
         "reads": actor.can(Permission.READ, fault.asset.cluster_id),
         "has_gpu_page": Device.objects.visible_to(actor).gpus().filter(faults=fault).exists(),
         "alike": excerpts.paged(request, "alike", alike, 20),

@@ -3,6 +3,7 @@
 from urllib.parse import urlencode
 
 from django import template
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -11,7 +12,7 @@ from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster
 from seatrial.core.templatetags import ui
 from seatrial.inventory.models import Asset, Fault
-from seatrial.repairs import next_steps
+from seatrial.repairs import next_steps, states
 from seatrial.repairs.models import Repair, RepairPolicy
 from seatrial.repairs.selectors.report import Line, RepairReport
 
@@ -46,6 +47,14 @@ def latest_repairs(subject: Asset | Fault, actor: Actor) -> excerpts.Excerpt[Rep
     """Newest first, so one that is open leads."""
     own = Repair.objects.visible_to(actor).filter(pk__in=subject.repairs.values("pk"))
     return excerpts.first(own, _SHOWN)
+
+
+@register.simple_tag
+def repairs_after(kind: str, pk: int, actor: Actor) -> QuerySet[Repair]:
+    """Of the nodes that a change or run quarantined. One may have been open before that."""
+    quarantined = states.lasting_holds().filter(cause_kind=kind, cause_id=pk).values("asset")
+    own = Q(origin=kind, origin_id=pk) | Q(ended_at=None, asset__in=quarantined)
+    return Repair.objects.visible_to(actor).filter(own).select_related("asset").order_by("pk")
 
 
 @register.filter
