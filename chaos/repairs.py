@@ -1,22 +1,26 @@
 """Nodes whose GPUs keep breaking, and the person who allows whatever their repairs ask."""
 
 import math
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
 from typing import get_args
 
 from chaos import hosts
+from chaos.evidence import Execution
 from chaos.evidence import Repair as RepairEvidence
 from seatrial.changes.verification import runs
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict
 from seatrial.core.services import clusters
+from seatrial.inventory.connectors.simulated.host import BY_BMC
 from seatrial.inventory.connectors.simulated.machine import Remedy
 from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.models import Asset, DiscoveryHost, Fault, Hold, Transport
 from seatrial.inventory.services import discovery
 from seatrial.repairs import services
-from seatrial.repairs.models import Repair, RepairPolicy, Rung
+from seatrial.repairs.models import Attempt, Repair, RepairPolicy, Rung
 
 POOL, _HOSTS = "bay", 3
 
@@ -32,8 +36,13 @@ class RepairBay:
         automatic_holds.configure(
             operator, self._cluster, enabled=True, max_per_hour=10_000, max_held=_HOSTS
         )
-        limit = RepairPolicy.Limit.REBOOT
-        services.set_policy(Actor.shell(), self._cluster, alone_up_to=limit)
+        # A simulated BMC needs no credential. With none, no real one can be dialled.
+        RepairPolicy.objects.create(
+            cluster=self._cluster,
+            alone_up_to=RepairPolicy.Limit.REBOOT,
+            power_control=RepairPolicy.PowerControl.IPMI,
+            bmc_address="{name}-bmc",
+        )
         self._read(",".join(names))
 
     def is_quiet(self) -> bool:
@@ -65,7 +74,10 @@ class RepairBay:
         return len(waiting)
 
     def evidence(self) -> list[RepairEvidence]:
-        found, journals = [], {name: host.journal() for name, host in self.hosts.items()}
+        found = []
+        journals = {
+            name: list(map(_attributed, each.journal())) for name, each in self.hosts.items()
+        }
         for repair in Repair.objects.filter(asset__name__in=self.hosts).select_related("asset"):
             owners = [repair.reference]
             owners += [f"RUN-{pk}" for pk in repair.attempts.values_list("runs", flat=True)]
@@ -89,3 +101,13 @@ class RepairBay:
         discovery.discover(
             self._operator, self._cluster, names, transport=Transport.SIMULATED, pool=POOL
         )
+
+
+def _attributed(execution: Execution) -> Execution:
+    """A BMC knows no step's ID, so a power cycle counts against the attempt that last began."""
+    if not execution.label.startswith(BY_BMC):
+        return execution
+    at = datetime.fromtimestamp(execution.started_at, UTC)
+    begun = Attempt.objects.filter(repair__asset__name=execution.host, started_at__lte=at)
+    attempt = begun.filter(rung=Rung.POWER_CYCLE).latest("pk")
+    return replace(execution, label=f"{attempt.repair.reference}/power_cycle-{attempt.pk}")

@@ -77,14 +77,13 @@ def freeze(procedure: Procedure, given: Mapping[str, str], at: str = "parameters
     return Part(procedure=procedure.model_copy(update={"files": files}), parameters=parameters)
 
 
-def hooks_for(procedure: Procedure, cluster: str) -> list[Hook]:
+def hooks_for(cluster: str, *, simulated: bool) -> list[Hook]:
     catalog = hooks()
     # An unreadable hook blocks every change, since it may apply to this one.
     return [
         hook
         for hook in map(catalog.get, [*catalog.broken, *catalog.items])
-        if hook.simulated == procedure.simulated
-        and (hook.clusters is None or cluster in hook.clusters)
+        if hook.simulated == simulated and (hook.clusters is None or cluster in hook.clusters)
     ]
 
 

@@ -122,14 +122,8 @@ class NodeStack:
         }
 
     def command(self, step: StackStep, label: str) -> Command:
-        return Command(
-            kind="reboot" if step.spec.reboot else "script",
-            label=f"{self.change.reference}/{label}",
-            timeout_s=step.spec.timeout_s,
-            script=self.stack.parts[step.part].procedure.script(step.spec),
-            environment=self.variables(step),
-            runs_on=step.spec.runs_on,
-        )
+        script = self.stack.parts[step.part].procedure.script(step.spec)
+        return step.spec.command(f"{self.change.reference}/{label}", script, self.variables(step))
 
     def versions(self, snapshot: Snapshot, read: Sequence[str]) -> dict[str, str]:
         """Every version that is known, given the answer to each of the stack's reads."""

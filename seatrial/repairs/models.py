@@ -96,6 +96,7 @@ class Repair(Leased):
         default=False, help_text="The node cannot show that it is empty, and a person was told so."
     )
     mig_layout = models.CharField(max_length=500, blank=True, help_text="To put back afterwards.")
+    peer_memory = models.CharField(max_length=60, blank=True, help_text="Modules to load again.")
     notified = models.CharField(max_length=40, blank=True, help_text="What notices last said.")
 
     ticket = models.CharField(max_length=100, blank=True, help_text="The vendor's number for it.")

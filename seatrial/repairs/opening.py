@@ -13,7 +13,7 @@ from seatrial.core.actors import Actor
 from seatrial.core.services import clusters
 from seatrial.inventory import restore_differences
 from seatrial.inventory.models import Asset, Fault, Hold
-from seatrial.repairs import ladder, replacements, states
+from seatrial.repairs import ladder, replacements, rungs, states
 from seatrial.repairs.models import Repair, Rung
 
 Origin = Repair.Origin
@@ -50,6 +50,7 @@ def open_for(actor: Actor, hold: Hold) -> Repair:
         cause=origin.label,
         summary=hold.reason,
         next_rung=Rung.RESET,
+        peer_memory=rungs.peer_memory(node),
         opened_by=actor.name,
     )
     if fault := origin == Origin.FAULT and Fault.objects.filter(pk=hold.cause_id or 0).first():

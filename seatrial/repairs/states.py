@@ -19,19 +19,18 @@ from seatrial.repairs.models import Attempt, Repair, Rung
 
 State = Repair.State
 
-_LASTING = (Hold.Kind.FAULT, Hold.Kind.QUARANTINE)
 _SAVED = ("state", "state_since", "note", "next_rung", "allowed_by", "unseen", "ended_at")
 
 
 def causes(repair: Repair) -> QuerySet[Hold]:
     """The lasting holds that the node has had during the repair."""
     during = Q(released_at=None) | Q(released_at__gt=repair.opened_at)
-    return Hold.objects.filter(during, asset=repair.asset_id, kind__in=_LASTING)
+    return Hold.objects.filter(during, asset=repair.asset_id, kind__in=Hold.FOR_REPAIR)
 
 
 def lasting_holds() -> QuerySet[Hold]:
     """Those that call for a repair. A repair lasts until its node has none."""
-    return Hold.objects.active().filter(kind__in=_LASTING)
+    return Hold.objects.active().filter(kind__in=Hold.FOR_REPAIR)
 
 
 def is_wanted(repair: Repair) -> bool:
@@ -64,6 +63,10 @@ def move(repair: Repair, state: State, note: str = "") -> None:
         own.update(**leases.idle())
     elif was not in Repair.WORKING:
         leases.wake(own)
+    elif state != was:
+        # What it waited for in the last state is over.
+        repair.activity, repair.activity_since = "", None
+        repair.save(update_fields=["activity", "activity_since"])
     if note or state != was:
         say(repair.log_stream, f"{state.label}. {note}".strip())
         announce(repair)

@@ -3,19 +3,16 @@
 Steps, emptiness and verdicts are the change engine's own, so its promises hold here too.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
 from django.utils import timezone
 
-from seatrial.changes.actions.runner import ActionRunner
+from seatrial.changes.actions.runner import run_step
 from seatrial.changes.engine import soak_and_gate
-from seatrial.changes.formats.steps import StepSpec
 from seatrial.changes.host_session import UNREACHABLE_FOR, GiveUp, HostSession
 from seatrial.changes.models import Participant, Step
-from seatrial.changes.step_runner import StepRunner
 from seatrial.core import disk, leases
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
@@ -231,9 +228,9 @@ def _hold(repair: Repair) -> None:
         raise Wait(why)
     if not states.own_hold(repair).exists():
         holds.place_for_work(repair.asset, Hold.Kind.REPAIR, repair.pk, repair.reference)
-    if repair.drained_at is None:
-        repair.drained_at = timezone.now()
-        repair.save(update_fields=["drained_at"])
+    repair.drained_at = repair.drained_at or timezone.now()
+    repair.peer_memory = repair.peer_memory or rungs.peer_memory(repair.asset)
+    repair.save(update_fields=["drained_at", "peer_memory"])
 
 
 def _begin_attempt(repair: Repair, rung: Rung) -> None:
@@ -242,8 +239,8 @@ def _begin_attempt(repair: Repair, rung: Rung) -> None:
         rung=rung, allowed_by=repair.allowed_by, unseen=repair.unseen, plan=steps.to_data()
     )
     attempt.steps.set(
-        Step.objects.create(position=position, name=spec.name)
-        for position, spec in enumerate([*steps.act, *steps.restore])
+        Step.objects.create(position=position, name=each.spec.name)
+        for position, each in enumerate(steps.in_order())
     )
     leave = f"allowed by {repair.allowed_by}" if repair.allowed_by else "as the policy allows"
     states.record(Actor.system(), repair, "begin", f"{attempt}, {leave}")
@@ -254,24 +251,22 @@ def _begin_attempt(repair: Repair, rung: Rung) -> None:
 def _act(session: HostSession, attempt: Attempt) -> Finding | None:
     """Runs the rung's steps. Returns nothing if the node is to be verified, or raises `Wait`."""
     repair, plan = attempt.repair, rungs.Steps.from_stored(attempt.plan)
-    specs, steps = [*plan.act, *plan.restore], list(attempt.steps.order_by("position"))
+    steps = list(attempt.steps.order_by("position"))
     trouble: Step | None = None
-    for spec, step in zip(specs, steps, strict=True):
-        acting = step.position < len(plan.act)
-        if trouble and step.status == Step.Status.WAITING and (acting or _unsent(steps[0])):
+    for planned, step in zip(plan.in_order(), steps, strict=True):
+        stage, spec = planned
+        called_off = trouble and (stage != "restore" or _unsent(steps[0]))
+        if called_off and step.status == Step.Status.WAITING:
             step.status = Step.Status.NOT_STARTED
             with session.lease.commit():
                 step.save(update_fields=["status"])
-        runner: Callable[..., StepRunner] = (
-            partial(ActionRunner, call=spec.action) if spec.action else StepRunner
-        )
-        label = f"{attempt.rung}-{attempt.pk}/{step.position + 1}"
-        gate = partial(_gate, session, attempt, spec, acting=acting)
-        runner(session, step, plan.command(repair, spec, label), gate).run()
-        if acting and step.status != Step.Status.SUCCEEDED:
+        label = f"{attempt.rung if stage == 'act' else stage}-{attempt.pk}/{step.position + 1}"
+        gate = partial(_gate, session, attempt, planned)
+        run_step(session, spec, step, plan.command(repair, spec, label), gate)
+        if stage != "restore" and step.status != Step.Status.SUCCEEDED:
             trouble = trouble or step
-    if trouble and _unsent(trouble):
-        return Finding(Outcome.STOPPED, f"“{trouble}” was not started. {trouble.detail}")
+    if trouble and (_unsent(trouble) or trouble.position < len(plan.prepare)):
+        return Finding(Outcome.STOPPED, _what_became_of(trouble))
     with session.lease.commit():
         attempt.acted_at = timezone.now()
         attempt.save(update_fields=["acted_at"])
@@ -279,23 +274,26 @@ def _act(session: HostSession, attempt: Attempt) -> Finding | None:
             states.move(repair, State.VERIFYING)
             return None
         # In this commit, or a later turn would go on to verify a node whose step failed.
-        words = f"“{trouble}”: {trouble.get_status_display().lower()}. {trouble.detail}"
-        states.end_attempt(attempt, Outcome.FAILED, words)
+        states.end_attempt(attempt, Outcome.FAILED, _what_became_of(trouble))
         # The node was empty a moment ago, so its silence now is the rung's doing.
         repair.unseen = attempt.rung in rungs.DISRUPTIVE
         states.move(repair, State.REPAIRING)
     raise Wait("", 0)
 
 
+def _what_became_of(step: Step) -> str:
+    return f"“{step}”: {step.get_status_display().lower()}. {step.detail}"
+
+
 def _unsent(step: Step) -> bool:
     return step.status == Step.Status.NOT_STARTED
 
 
-def _gate(session: HostSession, attempt: Attempt, spec: StepSpec, *, acting: bool) -> None:
+def _gate(session: HostSession, attempt: Attempt, planned: rungs.Planned) -> None:
     """Runs just before a step is sent, since much may have changed after the rung began."""
     repair = attempt.repair
-    if not acting:
-        if spec.disruptive:
+    if planned.stage == "restore":
+        if planned.spec.disruptive:
             session.require_empty()
         return
     _require_empty(session, repair, unseen=attempt.unseen, by_person=bool(attempt.allowed_by))

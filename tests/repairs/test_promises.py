@@ -1,22 +1,23 @@
 """Each of the engine's promises, in a repair that tries to break it."""
 
+import gzip
 from datetime import timedelta
 
 import pytest
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from seatrial.changes.formats.plan import Period
 from seatrial.changes.models import Baseline
-from seatrial.changes.services import windows
 from seatrial.core import audit, leases
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Forbidden
 from seatrial.inventory import restore_differences
-from seatrial.inventory.models import Hold
-from seatrial.inventory.services import holds
-from seatrial.repairs import services
+from seatrial.inventory.models import Hold, Source
+from seatrial.inventory.services import holds, sources
+from seatrial.repairs import services, states
+from seatrial.repairs.models import Repair
 from tests.changes.lab import JOB, SUITE
+from tests.changes.procedures.real_nodes import real_fleet
 from tests.repairs.workshop import tried
 
 pytestmark = pytest.mark.slow
@@ -72,6 +73,38 @@ def test_only_a_person_who_was_told_can_end_a_process_that_never_leaves(shop):
     assert "may end whatever runs on it" in shop.audited("repair.allow")[0][1]
 
 
+def test_a_process_that_is_stuck_on_the_gpu_does_not_keep_the_evidence_from_being_saved(shop):
+    shop.ready()
+    shop.alter("gpu1", processes=JOB)
+    shop.xid(79)
+    assert not shop.settle().bug_reports.exists()
+    report = shop.settle(later=5 * HOUR).bug_reports.get()
+    assert b"): 79" in gzip.decompress(report.content())
+    assert (len(shop.machine("gpu1").processes), shop.done_to()) == (1, ["collect"])
+
+
+def test_where_the_scheduler_is_only_read_the_repair_says_that_jobs_may_still_come(shop):
+    real_fleet(shop, "gpu1", scheduler_daemons=["slurmd"])
+    sources.add(shop.admin, shop.cluster, "slurm")
+    Source.objects.update(due_at=None)
+    services.open_repair(shop.operator, shop.node("gpu1"), "It hangs")
+    repair = shop.settle()
+    assert (repair.state, repair.drained_at, shop.done_to()) == ("waiting", None, [])
+    assert repair.note.startswith("It may still be getting jobs. Seatrial may only read Slurm")
+    with pytest.raises(Conflict, match="may only read Slurm"):
+        services.allow(shop.operator, repair, "reboot")
+
+
+def test_what_it_waited_for_is_not_shown_in_its_next_state(shop):
+    shop.ready()
+    shop.alter("gpu1", processes=JOB)
+    shop.xid(79)
+    repair = shop.settle()
+    assert "train.py" in repair.activity
+    states.move(repair, Repair.State.COLLECTING)
+    assert Repair.objects.get().activity == ""
+
+
 def test_a_silent_node_has_its_power_cycled_only_on_a_persons_word(shop):
     shop.ready()
     shop.xid(119)
@@ -120,8 +153,7 @@ def test_a_node_is_in_one_change_or_one_repair_at_a_time(shop):
 
 def test_a_freeze_holds_up_a_rung_that_a_person_allowed_too(shop):
     shop.ready(alone_up_to="collect")
-    period = Period(start=timezone.now(), end=timezone.now() + 2 * HOUR)
-    windows.create(shop.operator, shop.cluster, "Launch", period, kind="freeze")
+    shop.freeze_for(2 * HOUR)
     shop.xid(119)
     services.allow(shop.operator, shop.settle())
     assert "The freeze “Launch”" in shop.settle().note

@@ -10,7 +10,6 @@ from seatrial.core.errors import Conflict, Invalid
 from seatrial.inventory.models import Source
 from seatrial.inventory.services import discovery, sources
 from seatrial.repairs import services
-from seatrial.repairs.models import Repair
 from tests.changes.procedures.bmc import UpdatingBmc
 from tests.changes.procedures.real_nodes import real_fleet
 from tests.changes.procedures.trial import Node
@@ -32,9 +31,6 @@ def waiting(shop, configure):  # noqa: F811
         (shop.data_dir / "password").write_text(rig.PASSWORD)
         login = {"username": rig.USERNAME, "secret_file": "password", "send_to": ["127.0.0.1"]}
         configure({"credentials.bmc": login | credential})
-        (lib := shop.data_dir / "procedures/lib").mkdir()
-        for name in ("common", "mig", "repair"):
-            (lib / f"{name}.sh").write_text("# A simulated host answers, and it has no shell.")
         real_fleet(shop, "gpu1")
         shop.start_run()
         services.open_repair(shop.operator, shop.node("gpu1"), "It hangs")
@@ -81,15 +77,6 @@ def test_no_rung_is_taken_where_a_scheduler_could_start_a_job(shop, waiting):
     assert (tried(repair), shop.done_to()) == ([("reboot", "stopped")], ["collect"])
     with pytest.raises(Conflict, match="no Slurm source to keep jobs off"):
         services.allow(shop.operator, repair)
-
-
-def test_a_mig_layout_that_is_not_put_back_asks_a_person_and_climbs_no_higher(shop, waiting):
-    repair = waiting(ipmi)
-    Repair.objects.update(mig_layout="3g.40gb,3g.40gb")
-    services.allow(shop.operator, repair, "reboot")
-    repair = shop.settle()
-    assert (repair.next_rung, tried(repair)) == ("verify", [("reboot", "inconclusive")])
-    assert "“Put the MIG layout back” did not succeed" in repair.note
 
 
 def test_redfish_leaves_a_node_that_is_off_and_cycles_one_that_is_on(shop, waiting, certificate):  # noqa: F811

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from seatrial.changes import library
+from seatrial.repairs import rungs
 from seatrial.repairs.bug_reports import DATA
 from tests.changes.procedures.trial import Node
 
@@ -21,7 +22,7 @@ def node(tmp_path):
 
 
 def run(node, script):
-    included = "\n".join(map(library.included, ("common", "mig", "repair")))
+    included = "\n".join(map(library.included, rungs.INCLUDE))
     done = subprocess.run(
         ["/bin/sh", "-euc", f"{included}\n{script}"],
         env={"PATH": os.environ["PATH"], "SEATRIAL_ROOT": str(node.path), "SEATRIAL_KEY": "RPR-1"},
@@ -73,3 +74,12 @@ def test_a_mig_layout_that_cannot_be_read_stops_nothing(node, tool, printed):
     node.stand_in("nvidia-smi", tool)
     node.stand_in("sleep", "exec /bin/sleep 0.5")
     assert run(node, "with_mig_layout echo next")[:2] == (0, [*printed, "next"])
+
+
+@pytest.mark.parametrize(("modinfo", "loaded"), [("", ["modprobe nvidia_peermem"]), ("exit 1", [])])
+def test_peer_memory_is_loaded_again_unless_it_is_the_operators(node, modinfo, loaded):
+    node.stand_in("modinfo", modinfo)
+    node.stand_in("modprobe", 'mkdir -p "sys/module/$1"')
+    for _ in range(2):
+        assert run(node, "reload_installed nvidia_peermem")[0] == 0
+    assert node.calls("modprobe") == loaded

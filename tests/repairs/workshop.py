@@ -6,11 +6,13 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from seatrial.changes.formats.plan import Period
+from seatrial.changes.services import windows
 from seatrial.changes.verification import runs
 from seatrial.console import inline_worker
 from seatrial.inventory.faults import automatic_holds
-from seatrial.repairs import opening, services
-from seatrial.repairs.models import Repair
+from seatrial.repairs import opening
+from seatrial.repairs.models import Repair, RepairPolicy
 from tests.changes.lab import Lab
 
 SECOND = timedelta(seconds=1)
@@ -24,11 +26,17 @@ class Workshop(Lab):
         automatic_holds.configure(
             self.operator, self.cluster, enabled=True, max_per_hour=3, max_held=10
         )
-        services.set_policy(self.admin, self.cluster, alone_up_to=alone_up_to)
+        # A simulated BMC needs no credential, so none is set up, and no real one could be dialled.
+        bmc = {"power_control": "ipmi", "bmc_address": "127.0.0.{number}"}
+        RepairPolicy.objects.create(cluster=self.cluster, alone_up_to=alone_up_to, **bmc)
 
     def start_run(self, hosts="gpu1"):
         runs.start(self.operator, self.cluster, hosts, "tiny")
         self.work()
+
+    def freeze_for(self, time):
+        period = Period(start=timezone.now(), end=timezone.now() + time)
+        windows.create(self.operator, self.cluster, "Launch", period, kind="freeze")
 
     def xid(self, code, name="gpu1", *, read=True, **traits):
         """Its first GPU logs the Xid, and takes on the traits."""
@@ -67,9 +75,10 @@ class Workshop(Lab):
             repair.refresh_from_db()
         return repair
 
-    def done_to(self, name="gpu1"):
+    def done_to(self, name="gpu1", *, also=()):
         """What the host itself says that repairs ran on it."""
-        return re.findall(r"(?m)^RPR-\d+/([a-z_]+)", "\n".join(self.history(name)))
+        kinds = "|".join(["collect", "reset", "reboot", "power_cycle", *also])
+        return re.findall(rf"(?m)^(?:RPR-\d+|BMC)/({kinds})", "\n".join(self.history(name)))
 
 
 def tried(repair):

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Mapping
 from string import Template
 
-from seatrial.changes.actions import gpu_operator, kubernetes, power, redfish, redfish_trays
+from seatrial.changes.actions import (
+    gpu_operator,
+    kubernetes,
+    power,
+    redfish,
+    redfish_trays,
+    simulated,
+)
 from seatrial.changes.actions.base import Action
 from seatrial.changes.formats.steps import Call
 from seatrial.core.errors import Invalid
@@ -26,10 +33,11 @@ KINDS: dict[str, Callable[[Asset, Mapping[str, str]], Action]] = {
 
 
 def build(call: Call, node: Asset, variables: Mapping[str, str]) -> Action:
-    if node.simulated:
+    kinds = simulated.KINDS if node.simulated else KINDS
+    if call.name not in kinds:
         raise Invalid("A simulated node is behind no real API.")
     try:
         inputs = {name: Template(text).substitute(variables) for name, text in call.inputs.items()}
     except (KeyError, ValueError) as error:
         raise Invalid(f"{call.name} uses a variable that has no value: {error}.") from None
-    return KINDS[call.name](node, inputs)
+    return kinds[call.name](node, inputs)

@@ -40,12 +40,12 @@ class RedfishCycle(redfish.Activate):
 
 class IpmiCycle(Action):
     def prepare(self) -> Receipt:
-        if self._power("status").endswith("off"):
+        if self.power("status").endswith("off"):
             raise Invalid(_IS_OFF)
         return {"boot_id": _last_boot_id(self.node)}
 
     def send(self, receipt: Receipt, renew_lease: Callable[[], None]) -> Receipt:
-        self._power("cycle")
+        self.power("cycle")
         return {}
 
     def observe(self, receipt: Receipt) -> str:
@@ -53,7 +53,7 @@ class IpmiCycle(Action):
             raise Wait("Waiting for the node to restart")
         return _RESTARTED
 
-    def _power(self, verb: str) -> str:
+    def power(self, verb: str) -> str:
         host, _, port = bmcs.own_address(self.node, self.inputs["address"]).partition(":")
         port = port or str(IPMI_PORT)
         credential = credentials.named(self.inputs["credential"], self.node.cluster.name)

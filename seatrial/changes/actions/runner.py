@@ -1,5 +1,6 @@
 """Runs an action at most once with no journal: record the intent, send once, then only observe."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,13 +9,14 @@ from django.utils import timezone
 
 from seatrial.changes import actions
 from seatrial.changes.actions.base import Action, FollowUp
-from seatrial.changes.formats.steps import Call
-from seatrial.changes.host_session import GiveUp
+from seatrial.changes.formats.steps import Call, StepSpec
+from seatrial.changes.host_session import GiveUp, HostSession
+from seatrial.changes.models import Step
 from seatrial.changes.step_runner import FRESH_FOR, Status, StepRunner
 from seatrial.core.errors import Refused
 from seatrial.core.leases import Wait
 from seatrial.core.text import printable
-from seatrial.inventory.connectors.protocol import HostError
+from seatrial.inventory.connectors.protocol import Command, HostError
 
 
 @dataclass
@@ -90,3 +92,18 @@ class ActionRunner(StepRunner):
         """Each write has the step's time limit, since the console may be down between two."""
         at = self.step.receipt.get("followed_up_at")
         return datetime.fromisoformat(at) if at else self.step.sent_at
+
+
+def run_step(
+    session: HostSession,
+    spec: StepSpec,
+    step: Step,
+    command: Command,
+    gate: Callable[[], None],
+    on_send: Callable[[bool], None] = lambda sent: None,
+) -> None:
+    """Runs a script or an action. Returns once it has ended; until then, raises `Wait`."""
+    if spec.action:
+        ActionRunner(session, step, command, gate, on_send, call=spec.action).run()
+    else:
+        StepRunner(session, step, command, gate, on_send).run()

@@ -5,14 +5,13 @@ from functools import partial
 
 from django.utils import timezone
 
-from seatrial.changes.actions.runner import ActionRunner
+from seatrial.changes.actions.runner import run_step
 from seatrial.changes.disruptions import Disruption, announce
 from seatrial.changes.formats.stack import StackStep
 from seatrial.changes.formats.steps import StepSpec
 from seatrial.changes.host_session import GiveUp, HostSession
 from seatrial.changes.models import Attempt, Step, Target
 from seatrial.changes.node_steps import NodeStack
-from seatrial.changes.step_runner import StepRunner
 from seatrial.core.leases import Wait
 from seatrial.inventory.connectors.hosts import host_of
 from seatrial.inventory.connectors.protocol import HostError
@@ -49,20 +48,15 @@ def run_steps(
     attempt = made[-1].attempt if made else None
     # A later attempt's step takes the place of the one that was lost.
     steps = {step.position: step for step in made}
-    ended = []
+    ended, on_send = [], partial(_update_touched_at, target, purpose)
     for position in positions:
         spec, earlier = specs[position], specs[positions.start : position]
-        runner: Callable[[Step], StepRunner] = partial(
-            partial(ActionRunner, call=spec.action) if spec.action else StepRunner,
-            session,
-            command=own.command(planned[position], _label(target, purpose, position)),
-            gate=partial(_gate, session, target, purpose, specs, position, earlier, before_each),
-            on_send=partial(_update_touched_at, target, purpose),
-        )
+        command = own.command(planned[position], _label(target, purpose, position))
+        gate = partial(_gate, session, target, purpose, specs, position, earlier, before_each)
         step = steps.get(position)
         while True:
             if step:
-                runner(step).run()
+                run_step(session, spec, step, command, gate, on_send)
                 # An action that is lost may still be at work, so it is never sent again.
                 if not (step.status == Step.Status.LOST and spec.repeatable and spec.run):
                     break

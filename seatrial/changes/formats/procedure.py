@@ -9,6 +9,7 @@ from seatrial.changes.formats.parameters import Parameter
 from seatrial.changes.formats.steps import Call, PerPlatform, QuietStep, Script, StepSpec
 from seatrial.core.documents import Document
 from seatrial.core.errors import Invalid, Problem
+from seatrial.inventory.connectors.protocol import script_of
 from seatrial.inventory.formats.snapshot import PROBED
 
 MAX_REBOOTS = 3
@@ -44,7 +45,7 @@ class Component(PerPlatform):
 
 
 class Hook(Document):
-    """A site's way to keep its other automation off a node while any procedure changes it."""
+    """A site's way to keep its other automation off a node while a change or repair acts."""
 
     version: FormatVersion
     name: Name
@@ -163,7 +164,7 @@ class Procedure(Document):
         )
 
     def script(self, step: StepSpec) -> str:
-        return "\n".join([*(self.included[name] for name in self.include), step.run])
+        return script_of((self.included[name] for name in self.include), step.run)
 
     def why_unfit(self, before: Mapping[str, str]) -> str | None:
         """Why a node with these versions cannot be changed. Call it on the result of `on`."""

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from seatrial.changes.formats.benchmarks import Trait
 from seatrial.core.documents import Document
-from seatrial.inventory.connectors.protocol import RunsOn
+from seatrial.inventory.connectors.protocol import Command, RunsOn
 
 COMPUTE_TRAY, AUX_POWER_CYCLE = "compute_tray", "aux-power-cycle"
 
@@ -120,6 +120,16 @@ class StepSpec(PerPlatform):
         if self.runs_on == "head_node" and (self.reboot or self.action):
             raise ValueError("the head node runs only scripts, and is never rebooted")
         return self
+
+    def command(self, label: str, script: str, environment: dict[str, str]) -> Command:
+        return Command(
+            kind="reboot" if self.reboot else "script",
+            label=label,
+            timeout_s=self.timeout_s,
+            script=script,
+            environment=environment,
+            runs_on=self.runs_on,
+        )
 
     def longest_s(self, parameters: Mapping[str, str]) -> int:
         return self.timeout_s * (2 if self.action and self.action.writes_twice(parameters) else 1)

@@ -174,7 +174,7 @@ def _freeze_parts(cluster: Cluster, plan: Plan, result: Preflight) -> list[Part]
     for index, wanted in enumerate(plan.parts):
         with result.collecting():
             procedure = catalog.get(wanted.name)
-            hooks = [] if index else library.hooks_for(procedure, cluster.name)
+            hooks = [] if index else library.hooks_for(cluster.name, simulated=procedure.simulated)
             problems = [
                 *_lint_problems(procedure, hooks),
                 *blockers.of_procedure(plan, procedure, result.nodes),

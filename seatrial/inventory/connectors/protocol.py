@@ -1,5 +1,6 @@
 """The host protocol, which the `ssh`, `kubernetes`, `local` and `simulated` transports share."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Protocol
 
@@ -86,6 +87,14 @@ class Prerequisites(BaseModel):
 
 
 RunsOn = Literal["node", "head_node"]
+
+# In a script, it ends the shared shell functions that come before the step's own lines.
+STEP_BEGINS = "\n# The step itself\n"
+
+
+def script_of(included: Iterable[str], own: str) -> str:
+    functions = "\n".join(included)
+    return f"{functions}{STEP_BEGINS}{own}" if functions else own
 
 
 class Command(BaseModel):

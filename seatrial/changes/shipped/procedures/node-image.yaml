@@ -5,7 +5,7 @@ description: >-
   Has the provisioner on the head node give the node another image, reboots the node, and confirms
   the image that it runs.
 risk: high
-include: [common, provisioners, site-image, mig]
+include: [common, provisioners, site-image, modules, rdma, mig]
 parameters:
   image:
     description: The image's name, as the provisioner knows it.
@@ -30,12 +30,16 @@ apply:
       remember assigned assignment
       remember unbooted true
       one_at_a_time assign_image "$PARAM_IMAGE"
+  - {name: Note the peer memory module, run: note_own_peer_memory, only_on: [gpu], timeout_s: 60, disruptive: false, repeatable: true}
   - {name: Reboot, run: tool systemctl reboot, reboot: true, timeout_s: 1800}
   - {name: Note that it came back, run: rm -f "$STATE/unbooted", runs_on: head_node, disruptive: false, repeatable: true, timeout_s: 60}
+  - {name: Peer memory is back, run: reload_installed "$(contents "$STATE/peer_memory")", only_on: [gpu], timeout_s: 180, disruptive: false, repeatable: true}
   - {name: Put the MIG layout back, run: mig_set "$BEFORE_MIG_LAYOUT", only_on: [mig], repeatable: true}
 rollback:
   - {name: Assign the earlier image, run: assign_earlier_image, runs_on: head_node, disruptive: false, repeatable: true, timeout_s: 900}
+  - {name: Note the peer memory module, run: note_own_peer_memory, only_on: [gpu], timeout_s: 60, disruptive: false, repeatable: true}
   - {name: Reboot, run: tool systemctl reboot, reboot: true, timeout_s: 1800}
+  - {name: Peer memory is back, run: reload_installed "$(contents "$STATE/peer_memory")", only_on: [gpu], timeout_s: 180, disruptive: false, repeatable: true}
   - {name: Put the MIG layout back, run: mig_set "$BEFORE_MIG_LAYOUT", only_on: [mig], repeatable: true}
 restore:
   # Such a node is quarantined with no rollback. After this, a power cycle brings it back.

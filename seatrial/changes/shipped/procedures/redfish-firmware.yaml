@@ -3,7 +3,7 @@ name: redfish-firmware
 title: Firmware through Redfish
 description: Uploads an image to the node's BMC, once, follows its task, and starts the image.
 risk: high
-include: [common, mig]
+include: [common, modules, rdma, mig]
 parameters:
   component:
     choices: [bmc_firmware, bios, hgx_firmware, nvswitch_firmware, compute_tray]
@@ -47,11 +47,13 @@ apply:
     action:
       name: redfish.update
       inputs: {credential: $PARAM_CREDENTIAL, component: $PARAM_COMPONENT, images: $FILE_IMAGES, version: $PARAM_VERSION}
+  - {name: Note the peer memory module, run: note_own_peer_memory, only_on: [gpu], timeout_s: 60, disruptive: false, repeatable: true}
   - name: Start the image
     timeout_s: 1500
     action:
       name: redfish.activate
       inputs: {credential: $PARAM_CREDENTIAL, component: $PARAM_COMPONENT, activation: $PARAM_ACTIVATION, version: $PARAM_VERSION}
+  - {name: Peer memory is back, run: reload_peer_memory, only_on: [gpu], timeout_s: 180, disruptive: false, repeatable: true}
   - {name: Put the MIG layout back, run: mig_set "$BEFORE_MIG_LAYOUT", only_on: [mig], repeatable: true}
 rollback:
   - name: Flash the earlier image
@@ -59,9 +61,11 @@ rollback:
     action:
       name: redfish.update
       inputs: {credential: $PARAM_CREDENTIAL, component: $PARAM_COMPONENT, images: $FILE_IMAGES, version: $BEFORE_FIRMWARE}
+  - {name: Note the peer memory module, run: note_own_peer_memory, only_on: [gpu], timeout_s: 60, disruptive: false, repeatable: true}
   - name: Start the earlier image
     timeout_s: 1500
     action:
       name: redfish.activate
       inputs: {credential: $PARAM_CREDENTIAL, component: $PARAM_COMPONENT, activation: $PARAM_ACTIVATION, version: $BEFORE_FIRMWARE}
+  - {name: Peer memory is back, run: reload_peer_memory, only_on: [gpu], timeout_s: 180, disruptive: false, repeatable: true}
   - {name: Put the MIG layout back, run: mig_set "$BEFORE_MIG_LAYOUT", only_on: [mig], repeatable: true}

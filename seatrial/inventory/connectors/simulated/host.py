@@ -3,6 +3,7 @@
 import fcntl
 import signal
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -30,6 +31,8 @@ from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.formats.telemetry import Telemetry
 
 _HANG_STEP_S = 0.5
+# How the label of a power cycle begins. A BMC is not told whose work it is.
+BY_BMC = "BMC/power_cycle"
 
 
 class Execution(BaseModel):
@@ -137,7 +140,6 @@ class SimulatedHost:
                     id=request.id,
                     label=command.label,
                     kind=command.kind,
-                    cuts_power=command.script.strip() == programs.POWER_CYCLE,
                     generation=request.generation,
                     started_at=now,
                     ends_at=now + output.seconds * machine.pace,
@@ -186,6 +188,27 @@ class SimulatedHost:
 
     def prune(self, keys: list[str], generation: int) -> Pruned:
         return Pruned(keys=keys)  # its steps keep no files
+
+    def cycle_power(self) -> None:
+        """Its BMC's doing, so the host need not answer. That ends whatever hung it."""
+        with self.state() as state:
+            if step := state.running:
+                step.status = StepStatus.LOST
+            key, now = uuid.uuid4().hex, time.time()
+            state.machine.reachable, state.hang_s = True, None
+            state.history.append(label := f"{BY_BMC}-{key}")
+            state.journal.append(
+                Execution(
+                    id=key,
+                    label=label,
+                    kind="reboot",
+                    cuts_power=True,
+                    started_at=now,
+                    ends_at=now + programs.REBOOT_S * state.machine.pace,
+                    exit_code=0,
+                    lines=[],
+                )
+            )
 
     @contextmanager
     def _reach(self, *, changing: bool = True) -> Iterator[State]:

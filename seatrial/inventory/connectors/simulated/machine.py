@@ -110,6 +110,7 @@ class Machine(BaseModel):
     gpus: list[SimulatedGpu] = []
     driver: str = "570.172.08"
     driver_installed: str = "570.172.08"
+    operator_has_driver: bool = False
     kernel: str = "6.8.0-79-generic"
     kernel_installed: str | None = None  # if not the running one
     ofed: str | None = None  # None for the kernel's own modules
@@ -167,6 +168,7 @@ class Machine(BaseModel):
         self.ofed = self.ofed_installed or self.ofed
         self.nic_firmware = self.nic_firmware_flashed or self.nic_firmware
         self.processes, self.xids = [], []
+        self.tuning.peer_memory &= self.tuning.peer_memory_at_boot
         self.reset_gpus(remedy)
 
     def reset_gpus(self, remedy: Remedy = "reset") -> None:

@@ -1,18 +1,21 @@
-"""What steps do on a simulated host. Nothing is executed: scripts are lines of `simctl` verbs."""
+"""What steps do on a simulated host. Nothing is executed.
+
+A script is lines of `simctl` verbs, or calls of those shipped shell functions that are simulated.
+"""
 
 import base64
 import gzip
+import json
 import shlex
 from dataclasses import dataclass, field
 from string import Template
 
-from seatrial.inventory.connectors.protocol import Command
+from seatrial.inventory.connectors.protocol import STEP_BEGINS, Command
 from seatrial.inventory.connectors.simulated import benchmarks, network
 from seatrial.inventory.connectors.simulated.machine import Machine
 from seatrial.probe.checks.results import PROBLEM_PREFIX
 
-# The script of a reboot that stands for the BMC's doing.
-POWER_CYCLE = "simctl power-cycle"
+REBOOT_S = 2
 
 
 @dataclass
@@ -43,13 +46,13 @@ def run(machine: Machine, command: Command) -> Output:
             output.exit_code = 1
     elif command.kind == "reboot":
         output.say("[simulated] Rebooting")
-        output.seconds += 2
+        output.seconds += REBOOT_S
     else:
-        for line in command.script.splitlines():
+        for line in command.script.rpartition(STEP_BEGINS)[2].splitlines():
             words = shlex.split(line, comments=True)
             words = [Template(word).safe_substitute(command.environment) for word in words]
             if words and not output.exit_code:
-                _simctl(machine, words, output)
+                (_simctl if words[0] == "simctl" else _function)(machine, words, output)
     return output
 
 
@@ -71,18 +74,47 @@ def _simctl(machine: Machine, words: list[str], output: Output) -> None:
         case ["simctl", "service", action, *services]:
             for service in services:
                 output.say(f"[simulated] {action} {service}", after=0.2)
-        case ["simctl", "reset"]:
-            output.say("[simulated] Resetting the GPUs", after=1)
-            machine.reset_gpus()
-        case ["simctl", "bug-report"]:
-            lines = ["A simulated host's bug report", *(line for _, line in machine.xids), ""]
-            packed = base64.b64encode(gzip.compress("\n".join(lines).encode())).decode()
-            output.say(f"bug-report: {packed}", after=1)
         case ["simctl", "show-driver"]:
             output.say(machine.driver)
         case ["simctl", "fail", *message]:
             output.say(f"[simulated] {' '.join(message)}")
             output.exit_code = 1
         case _:
-            output.say(f"[simulated] {words[0]}: a simulated host runs only simctl commands")
-            output.exit_code = 127
+            _refuse(words, output)
+
+
+def _function(machine: Machine, words: list[str], output: Output) -> None:
+    """What the function of that name in procedures/lib/ would leave behind."""
+    tuning = machine.tuning
+    match words:
+        case ["reset_gpus"]:
+            output.say("[simulated] Resetting the GPUs", after=1)
+            machine.reset_gpus()
+        case ["bug_report"]:
+            lines = ["A simulated host's bug report", *(line for _, line in machine.xids), ""]
+            packed = base64.b64encode(gzip.compress("\n".join(lines).encode())).decode()
+            output.say(f"bug-report: {packed}", after=1)
+        case ["with_mig_layout", *command]:
+            output.say(f"mig-layout: {json.dumps([gpu.mig_mib for gpu in machine.gpus])}")
+            _function(machine, command, output)
+        case ["mig_set", layout]:
+            output.say("[simulated] Making the MIG instances", after=0.5)
+            for gpu, sizes in zip(machine.gpus, json.loads(layout), strict=False):
+                gpu.mig_mib = sizes
+        case ["require_host_driver"]:
+            if machine.operator_has_driver:
+                output.say("[simulated] The GPU Operator loads the driver too late after a reboot")
+                output.exit_code = 1
+        case ["note_own_peer_memory"]:
+            tuning.peer_memory_noted |= tuning.peer_memory
+        case ["reload_peer_memory"]:
+            tuning.peer_memory |= tuning.peer_memory_noted
+        case ["reload_installed", modules]:
+            tuning.peer_memory |= bool(modules)
+        case _:
+            _refuse(words, output)
+
+
+def _refuse(words: list[str], output: Output) -> None:
+    output.say(f"[simulated] {words[0]}: a simulated host runs only simctl commands")
+    output.exit_code = 127

@@ -15,6 +15,9 @@ class Tuning(BaseModel):
     queue_pairs: int | None = 4
     topology_in_containers: bool = True
     job_binding: Literal["local", "unbound", "remote"] = "local"
+    peer_memory: bool = True
+    peer_memory_at_boot: bool = True  # or else someone loaded it by hand
+    peer_memory_noted: bool = False  # by a procedure, to load it again
 
     def settings(
         self, gpus: list[str], nics: list[str], power_limit_w: int, *, busy: bool
@@ -37,7 +40,7 @@ class Tuning(BaseModel):
             "page_size": "4 KiB",
             "acs": "off",
             "iommu": "passthrough",
-            "peer_memory": "nvidia_peermem",
+            "peer_memory": "nvidia_peermem" if self.peer_memory else {},
             "rdma_adapters": str(len(nics)),
             "gpu_numa_node": {slot: str(int(slot > "0000:80")) for slot in gpus},
             "gpu_pcie_width": dict.fromkeys(gpus, "x16 of x16"),

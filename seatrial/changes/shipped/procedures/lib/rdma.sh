@@ -32,13 +32,18 @@ peer_memory_modules() {
 
 is_or_gets_loaded() { [ -e "$ROOT/sys/module/$1" ] || tool modprobe "$1"; }
 
-# load_peer_memory [TRIES]. The GPU Operator loads its own, once it has built the driver.
-load_peer_memory() {
-  for module in $(contents "$STATE/peer_memory"); do
-    await "${1:-60}" is_or_gets_loaded "$module" ||
+# load_again TRIES MODULE...
+load_again() {
+  patience=$1; shift
+  for module; do
+    await "$patience" is_or_gets_loaded "$module" ||
       fail "$module was loaded before, and does not load now. See dmesg."
   done
 }
+
+# The GPU Operator loads its own, once it has built the driver.
+# shellcheck disable=SC2046 # one word for each module
+load_peer_memory() { load_again 60 $(contents "$STATE/peer_memory"); }
 
 # For the other procedures that reboot: a module that was loaded by hand does not come back by itself.
 # If an earlier part has replaced OFED for this reboot, that part loads it, once OFED has started.
@@ -46,16 +51,25 @@ note_own_peer_memory() {
   [ "$(loaded_ofed)" != "${BEFORE_OFED:-}" ] || remember peer_memory own_peer_memory_modules
 }
 
-# Not the GPU Operator's, which the host cannot load.
-own_peer_memory_modules() {
-  for module in $(peer_memory_modules); do ! tool modinfo "$module" > /dev/null 2>&1 || echo "$module"; done
+# Filters the modules that the host has, which the GPU Operator's are not.
+only_installed() {
+  while read -r module; do ! tool modinfo "$module" > /dev/null 2>&1 || echo "$module"; done
 }
 
-reload_peer_memory() {
-  [ -s "$STATE/peer_memory" ] || return 0
+own_peer_memory_modules() { peer_memory_modules | only_installed; }
+
+# reload_modules MODULES, after a boot.
+reload_modules() {
+  [ -n "$1" ] || return 0
   await 24 has_started || true # openibd cannot replace modules that peer memory holds
-  load_peer_memory 6
+  # shellcheck disable=SC2086 # one word for each module
+  load_again 6 $1
 }
+
+reload_peer_memory() { reload_modules "$(contents "$STATE/peer_memory")"; }
+
+# reload_installed MODULES: for a host that may rightly lack one, as in an image that uses DMA-BUF.
+reload_installed() { reload_modules "$(echo "$1" | tr ' ' '\n' | grep . | only_installed)"; }
 
 openibd_at_boot() { tool systemctl is-enabled openibd.service 2> /dev/null || true; }
 

@@ -1,4 +1,4 @@
-# What a repair does on a node. Needs lib/common.sh and lib/mig.sh.
+# What a repair does on a node. Needs lib/common.sh and lib/mig.sh. Its rungs also call lib/rdma.sh.
 
 REPORT_S=600
 REPORT_MIB=64
