@@ -94,7 +94,7 @@ def print_times_of_repairs() -> None:
     _wait_until(lambda: drained.count() == held.count(), "the repairs")
     times = {
         hold.asset.name: {
-            "read": hold.asset.faults.earliest("recorded_at").recorded_at,
+            "read": hold.asset.faults.get(pk=hold.cause_id or 0).recorded_at,
             "hold": hold.placed_at,
             "found_empty": drained.get(asset=hold.asset).drained_at,
         }
