@@ -37,6 +37,7 @@ def test_the_demo_as_operator_approver_and_team_owner(tmp_path, tab_of):
         read_the_verdict(approver)
         follow_the_good_driver(approver, owner)
         look_at_the_charts(owner)
+        see_a_repair_through(operator)
         benchmark_this_machine(operator)
 
 
@@ -127,6 +128,18 @@ def look_at_the_charts(owner):
         plot = owner.locator(f"{tag} .u-over").first
         plot.hover()
         expect(plot).to_have_attribute("title", re.compile(words))
+
+
+def see_a_repair_through(operator):
+    """With no reload, from the node's drain to its return."""
+    operator.goto("/nodes/")
+    operator.get_by_role("link", name=LAYOUT.h100[0], exact=True).click()
+    operator.get_by_role("button", name="Repair", exact=True).click()
+    operator.locator("dialog[open]").get_by_label("Reason").fill("Jobs keep dying")
+    press(operator, "Open the repair")
+    expect(operator.get_by_role("log")).to_contain_text("Resetting the GPUs")
+    expect(operator.locator("h1")).to_contain_text("Back in service")
+    expect(operator.get_by_role("button", name="Close without proof")).to_be_hidden()
 
 
 def benchmark_this_machine(operator):
