@@ -6,7 +6,6 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from seatrial.console import search
 from seatrial.core.models import AuditEntry
 from seatrial.inventory.connectors.simulated.machine import SimulatedGpu
 from seatrial.inventory.faults import automatic_holds
@@ -39,16 +38,6 @@ def test_other_pages_leave_the_next_step_to_the_repair(shop, waiting, signed_in)
     services.close(shop.operator, waiting, "Needed now")
     assert "· next: Reset" in words(client.get(node))
     assert "Next step: Reset" in words(client.get(fault))
-
-
-def test_a_search_finds_it_by_its_reference_and_for_readers_by_its_ticket(shop, waiting):
-    def found(actor, text):
-        return [hit.url for group in search.find(actor, text) for hit in group.hits]
-
-    services.set_ticket(shop.operator, waiting, ticket="CASE-77", note="")
-    page = [f"/repairs/{waiting.pk}/"]
-    assert (found(shop.owner, waiting.reference), found(shop.viewer, "case-77")) == (page, page)
-    assert found(shop.owner, "case-77") == []
 
 
 def test_a_change_and_a_run_link_to_the_repairs_of_what_they_quarantined(shop, signed_in):

@@ -18,7 +18,6 @@ from seatrial.inventory.models import Allocation, Asset, Device, Fault, Hold, So
 
 # A run that fails within this time counts as a failed start.
 FAILED_START_WITHIN = timedelta(minutes=5)
-_FOR_FAULTS = (Hold.Kind.FAULT, Hold.Kind.QUARANTINE)
 # Jobs' shares of a node are fractions, whose sums are not exact.
 _EPSILON = 1e-6
 
@@ -124,7 +123,7 @@ class Survey:
         for pk, kind, start, end, on_fault in rows.values_list(*fields):
             if node := self.nodes.get(pk):
                 node.held.append(Span(start, end or self.span.end))
-                if kind in _FOR_FAULTS or (on_fault and kind == Hold.Kind.PERSON):
+                if kind in Hold.FOR_REPAIR or (on_fault and kind == Hold.Kind.PERSON):
                     node.faulty.append(node.held[-1])
 
     def _read_jobs(self) -> None:

@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('repairs', '0003_idle_checks'),
+        ("repairs", "0003_idle_checks"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='repair',
-            name='peer_memory',
-            field=models.CharField(blank=True, help_text='Modules to load again.', max_length=60),
+            model_name="repair",
+            name="peer_memory",
+            field=models.CharField(blank=True, help_text="Modules to load again.", max_length=60),
         ),
     ]
