@@ -31,7 +31,7 @@ BATCH_SECONDS = 0.05
 RIGHTS_WITHDRAWN = 4403
 
 Result = TypeVar("Result")
-Send = Callable[[dict[str, Any]], Awaitable[None]]
+Send = Callable[[Any], Awaitable[None]]
 
 
 async def _run_query(function: Callable[..., Result], *arguments: object) -> Result:
