@@ -30,11 +30,12 @@ def trusted(tmp_path_factory, program):
 
 
 @pytest.fixture
-def console(trusted, monkeypatch):
+def console(trusted, monkeypatch, tmp_path):
     with FakeConsole(trusted) as fake:
         monkeypatch.setenv("SEATRIAL_URL", f"{fake.url}/")
         monkeypatch.setenv("SEATRIAL_TOKEN", f"{TOKEN}\r\n")
         monkeypatch.setenv("SSL_CERT_FILE", str(trusted))
+        monkeypatch.setenv("SEATRIAL_DATA_DIR", str(tmp_path))
         monkeypatch.setenv("no_proxy", "*")
         yield fake
 
@@ -113,9 +114,7 @@ def test_a_wrong_variable_is_named_and_not_quoted(shell, console, monkeypatch, n
     assert console.requests == []
 
 
-def test_a_data_directory_beside_a_token_is_refused(shell, console, monkeypatch, tmp_path):
-    monkeypatch.setenv("SEATRIAL_DATA_DIR", "")
-
+def test_a_data_directory_beside_a_token_is_refused(shell, console, tmp_path):
     assert "Leave one out" in shell.refusal("--data-dir", tmp_path, "change", "list", status=2)
     assert console.requests == []
 

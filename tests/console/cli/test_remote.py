@@ -175,6 +175,21 @@ def test_verify_exits_with_its_verdict(remote, world):
     assert "The smallest drop that these results can detect" in failed.stdout
 
 
+def test_an_interrupted_verify_cancels_its_run(remote, world, monkeypatch):
+    world.fleet("gpu1")
+
+    def interrupt():
+        monkeypatch.setattr(following, "pause", world.work)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(following, "pause", interrupt)
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    done = remote.run("verify", "gpu1")
+
+    assert (done.exit_code, done.stdout) == (130, "gpu1: inconclusive. It was not measured.\n")
+    assert world.held() == []
+
+
 def test_many_files_go_in_several_requests_and_spreadsheets_last(remote, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "UPLOAD_FILES", 1)
     (folder := tmp_path / "saved").mkdir()
