@@ -9,6 +9,7 @@ from django.utils.html import strip_tags
 from seatrial.changes.models import Change
 from seatrial.changes.services import planning
 from seatrial.core.services import clusters
+from seatrial.inventory.corrections import retiring
 from tests.console.web.page_forms import form_on
 from tests.world import GOOD
 
@@ -62,6 +63,14 @@ def test_the_matching_nodes_are_listed_and_counted(lab, client):
     assert matched(client, pool="spare", rack="r1") == "No node matches."
     assert matched(client, hosts="gpu9") == "No node matches. Not in the inventory of main: gpu9."
     assert "2 nodes match" in client.get("/changes/new/?targets-rack=r1").text
+
+
+def test_a_retired_node_is_neither_offered_nor_matched(lab, client):
+    retiring.retire(lab.operator, [lab.node("gpu3")], "Sold")
+    page = client.get("/changes/new/")
+    assert (options(page, "targets-rack"), options(page, "targets-pool")) == (["r1"], ["main"])
+    assert options(page, "targets-driver") == ["570.86.15", "570"]
+    assert matched(client, rack="r2") == "No node matches."
 
 
 def test_a_draft_keeps_values_that_no_menu_has(lab, client):

@@ -53,7 +53,8 @@ def zone_field(empty: str | None = None, **options: Any) -> forms.CharField:
     """A menu of time zones. `empty` is what to call the choice of none."""
     none = [("", empty)] if empty else []
     widget = OpenSelect(choices=lambda: none + time_zones.choices())
-    return forms.CharField(label="Time zone", widget=widget, **{"required": not empty} | options)
+    options.setdefault("required", not empty)
+    return forms.CharField(label="Time zone", widget=widget, **options)
 
 
 def prose_field(rows: int = 2, **options: Any) -> forms.CharField:

@@ -126,9 +126,8 @@ def wall_clock(moment: datetime) -> datetime:
 
 def read_moment(data: Mapping[str, Any], name: str) -> datetime | None:
     """For a dialog, which includes `core/parts/moment.html` and has no form class."""
-    field = MomentField(required=False)
     try:
-        return field.to_python(field.widget.value_from_datadict(data, {}, name))
+        return MomentField().to_python(MomentInput().value_from_datadict(data, {}, name))
     except forms.ValidationError as error:
         control = f"{name}_fold" if error.code == "repeated" else name
         raise Invalid(*error.messages, field=control) from None

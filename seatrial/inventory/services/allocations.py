@@ -156,7 +156,7 @@ def _require_free(
 
 
 def _describe_conflict(other: Allocation) -> str:
-    start, end = (at and time_zones.site_time(at) for at in (other.starts_at, other.ends_at))
+    start, end = (at and time_zones.in_words(at) for at in (other.starts_at, other.ends_at))
     term = f"It runs from {start} until {end}" if end else f"It runs from {start}, with no end"
     return f"{other.team} already has {other.what} at that time. {term}."
 

@@ -60,5 +60,5 @@ const message = document.querySelector('.notice.bad[role="status"]');
 const sent = JSON.parse(sessionStorage.getItem(SENT));
 sessionStorage.removeItem(SENT);
 if (message && sent) putBack(message, sent);
-// On a long form, the first error may be out of sight.
-else document.querySelector('form[method="post"] [aria-invalid="true"]')?.focus();
+// On a long form, the first error may be out of sight. A list of them at the top comes first.
+else if (!document.querySelector(".notice.bad")) document.querySelector('form[method="post"] [aria-invalid="true"]')?.focus();

@@ -22,7 +22,9 @@ class Page {
 
   // Swedish writes dates as ISO 8601 does.
   moment(time) {
-    return new Date(time * 1000).toLocaleString("sv", { timeZone: this.setup.zone }).slice(0, 16);
+    const [at, timeZone] = [new Date(time * 1000), this.setup.zone];
+    const zone = at.toLocaleString("en", { timeZone, timeZoneName: "short" }).split(" ").at(-1);
+    return `${at.toLocaleString("sv", { timeZone }).slice(0, 16)} ${zone}`;
   }
 
   tick(time, step) {
