@@ -7,6 +7,7 @@ class MonitoringConfig(AppConfig):
     def ready(self) -> None:
         """Registers telemetry sources with the inventory, a lower layer that cannot import them."""
         from seatrial.inventory.corrections.features import FEATURES
+        from seatrial.inventory.journal import undoing
         from seatrial.inventory.models import Source
         from seatrial.inventory.sources.kinds import KINDS, SINGLE
         from seatrial.monitoring import corrections
@@ -17,3 +18,4 @@ class MonitoringConfig(AppConfig):
         KINDS[Source.Kind.PROMETHEUS] = prometheus.PrometheusSettings
         SINGLE.add(Source.Kind.TELEMETRY)
         FEATURES.append(corrections.Monitoring())
+        undoing.sampled_since = corrections.sampled_since

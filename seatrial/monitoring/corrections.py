@@ -1,6 +1,7 @@
 """What becomes of a node's telemetry and alerts when it is retired, deleted or merged."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
@@ -34,3 +35,11 @@ class Monitoring(Feature):
     def left_empty(self, nodes: Collection[Asset]) -> Iterable[QuerySet[Any]]:
         others = AlertNode.objects.exclude(asset__in=nodes)
         return [Alert.objects.filter(members__asset__in=nodes).exclude(members__in=others)]
+
+
+def sampled_since(nodes: Collection[int], at: datetime) -> set[int]:
+    """Telemetry shows that a node exists, so withdrawing the import that added it leaves it."""
+    rows = (model.objects.filter(asset__in=nodes, at__gte=at) for model in (Minute, Hour))
+    return {
+        pk for each in rows for pk in each.order_by().values_list("asset", flat=True).distinct()
+    }

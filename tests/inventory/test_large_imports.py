@@ -11,8 +11,8 @@ from seatrial.core.actors import Actor
 from seatrial.core.models import AuditEntry
 from seatrial.inventory.faults import from_logs
 from seatrial.inventory.imports import crash_recovery, schedulers
-from seatrial.inventory.models import Allocation, Asset, Fault, Report, SchedulerState
-from seatrial.inventory.services import allocations
+from seatrial.inventory.models import Allocation, Asset, Fault, Import, Report, SchedulerState
+from seatrial.inventory.services import allocations, withdrawals
 from seatrial.inventory.services.file_imports import import_files
 from seatrial.inventory.sheets import allocations as allocation_sheet
 from seatrial.inventory.sheets import racks
@@ -202,3 +202,17 @@ def test_the_nodes_of_a_fabric_move_to_their_domain_together(world, monkeypatch)
     monkeypatch.setattr(racks, "_AT_ONCE", 2)
     assert not store(world, "node,nvlink domain\ngpu[1-3],nvl1\n").problems
     assert Asset.objects.filter(nvlink_domain__name="nvl1").count() == 3
+
+
+@both
+def test_what_others_write_between_its_batches_is_not_withdrawn_with_it(world, text, monkeypatch):
+    def add_one(_):
+        name = f"other{Asset.objects.count()}"
+        Asset.objects.create(cluster=world.cluster, name=name)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(batched_writes.time, "sleep", add_one)
+        store(world, text)
+    others = set(Asset.objects.filter(name__startswith="other"))
+    withdrawals.withdraw(Actor.shell(), Import.objects.get())
+    assert set(Asset.objects.all()) == others != set()

@@ -122,8 +122,9 @@ def _out_of_service(given: Given) -> list[str]:
     nodes = Asset.objects.filter(pk__in=[each.asset_id for each in given.allocations]).out()
     reasons = dict(Hold.objects.active().filter(asset__in=nodes).values_list("asset", "reason"))
     names = defaultdict(list)
-    for pk, name, status in nodes.with_status().values_list("pk", "name", "status"):
-        names[f"held: {reasons[pk].rstrip('.')}" if pk in reasons else status].append(name)
+    for node in nodes.with_status():
+        reason = reasons.get(node.pk, "").rstrip(".")
+        names[f"held: {reason}" if reason else node.status].append(node.name)  # type: ignore[attr-defined]
     return [
         f"{hostlist.fold(own)} {'is' if len(own) == 1 else 'are'} {why}."
         for why, own in names.items()

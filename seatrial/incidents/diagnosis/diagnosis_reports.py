@@ -144,7 +144,7 @@ def _report(
         caveats=caveats,
         mishaps=mishaps,
     )
-    listed = faults.select_related("asset") if total else []
+    listed = faults.select_related("asset") if total else faults.none()
     return DiagnosisReport(rules.diagnose(shown, facts), nodes, start, end, faults=listed)
 
 

@@ -150,7 +150,7 @@ class _Inference:
         placed = Placement.objects.filter(asset__in=self.assets, since=self.at)
         yield from self._added(tables.PLACEMENTS, placed)
         earlier = Placement.objects.filter(device=OuterRef("pk"), since__lt=self.at)
-        new = Q(pk__in=placed.values("device")) & ~Exists(earlier)
+        new = Q(~Exists(earlier), pk__in=placed.values("device"))
         if self.report.kind == "ibstat":  # which gives its adapters no slots
             adapters = Version.objects.filter(asset__in=self.assets, first_read_at=self.at)
             new = Q(pk__in=adapters.values("device"), slot="")

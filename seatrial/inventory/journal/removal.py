@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from seatrial.core.actors import Actor
+from seatrial.inventory.corrections import deleting
 from seatrial.inventory.faults import recording
 from seatrial.inventory.journal import tables
 from seatrial.inventory.journal.outcome import Fate, Outcome
@@ -53,9 +54,11 @@ class Removal:
         used = table.in_use([row.pk for row in rows])
         if table in (tables.RACKS, tables.POOLS):
             used |= {row.pk: "plans" for row in rows if groups.plans_naming(row)}
+        if table is tables.ASSETS:
+            used |= dict.fromkeys(deleting.obstacles(rows), "a change, a run or a repair")
         for row in rows:
             if user := used.get(row.pk):
-                self.outcome.add(Fate.KEPT, table.noun, row, f"there are {user} that need it")
+                self.outcome.add(Fate.KEPT, table.noun, row, f"in use by {user}")
             else:
                 self.outcome.add(Fate.REMOVED, table.noun, row)
         self.assets.update(filter(None, (getattr(row, "asset_id", None) for row in rows)))
@@ -79,11 +82,9 @@ class Removal:
             )
         if table is tables.ASSETS:
             self.assets.difference_update(pks)
-        for part in table.parts:
-            for key in part._meta.concrete_fields:
-                if key.related_model is table.model:
-                    part._base_manager.filter(**{f"{key.name}__in": pks}).delete()
-        table.rows.filter(pk__in=pks).delete()
+            deleting.erase(rows)
+        else:
+            _delete_with_parts(table, pks)
         JournalEntry.objects.filter(table=table.name, row__in=pks).delete()
         if table is tables.FAULTS:
             recording.recount(rows)
@@ -137,3 +138,11 @@ class Removal:
             Event.objects.filter(cause_kind="report", cause_id=report.pk).delete()
             report.delete()
             step.report = None
+
+
+def _delete_with_parts(table: Table, pks: list[int]) -> None:
+    for part in table.parts:
+        for key in part._meta.concrete_fields:
+            if key.related_model is table.model:
+                part._base_manager.filter(**{f"{key.name}__in": pks}).delete()
+    table.rows.filter(pk__in=pks).delete()

@@ -12,6 +12,7 @@ from django.db import models
 from seatrial.core.models import Cluster, Team
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.models import (
+    Alias,
     Allocation,
     Asset,
     Device,
@@ -79,12 +80,14 @@ class Table:
                 continue
             user: Any = relation.related_model
             owner = user._meta.auto_created or user
+            # A job, silence or incident that names a node can do without it.
             is_mention = self.model is Asset and relation.on_delete is models.CASCADE
             if owner not in self.parts and not is_mention:
                 name = relation.field.attname
                 pointing = user._base_manager.filter(**{f"{name}__in": pks}).order_by()
                 used = pointing.values_list(name, flat=True).distinct()
-                found = dict.fromkeys(used, str(owner._meta.verbose_name_plural)) | found
+                users = "nodes" if owner is Asset else str(owner._meta.verbose_name_plural)
+                found = dict.fromkeys(used, users) | found
         return found
 
 
@@ -154,7 +157,7 @@ ASSETS = Table(
         "emptied_slots",
     ),
     witnesses=("observed_at",),
-    parts=(Event, Hold, Placement, NodeLayout, Switch),
+    parts=(Alias, Event, Hold, Placement, NodeLayout, Switch),
 )
 MEMBERSHIPS = Table(
     "membership", Asset, "node", ("rack_id", "pool_id", "nvlink_domain_id"), aspect=True
@@ -209,6 +212,7 @@ LINKS = Table(
     ),
     related=("a__asset", "b__asset"),
 )
+ALIASES = Table("alias", Alias, "")
 EVENTS = Table("event", Event, "")
 HOLDS = Table("hold", Hold, "hold")
 RACKS = Table("rack", Rack, "rack")

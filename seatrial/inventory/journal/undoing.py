@@ -6,6 +6,7 @@ seen too becomes that import's, so that withdrawing both leaves nothing, in eith
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Q
@@ -49,6 +50,9 @@ _TOLD_AS = {
     tables.PORTS: (Event.Kind.LINK,),
 }
 
+# Those of these nodes that have sent telemetry since. The `monitoring` app sets this at startup.
+sampled_since: Callable[[Collection[int], datetime], Iterable[int]] = lambda pks, at: ()  # noqa: E731
+
 
 class Undoing:
     def __init__(self, actor: Actor, step: ImportStep, outcome: Outcome) -> None:
@@ -66,7 +70,8 @@ class Undoing:
 
     def run(self) -> None:
         assets = list(self._histories(tables.ASSETS))
-        self.read_since = self._read_since()
+        added = [each.row.pk for each in assets if each.entry.added]
+        self.read_since = self._read_since() | set(sampled_since(added, self.step.at))
         self._undo_entered()
         gone = self._undo_devices()
         self._undo_versions()
@@ -74,7 +79,8 @@ class Undoing:
         self._undo_fabric()
         self._remove(tables.DEVICES, gone)
         self._undo_placements()
-        for table in (tables.STATES, tables.LAYOUTS, *tables.OTHERS):
+        self._undo_holds()
+        for table in (tables.STATES, tables.LAYOUTS, tables.ALIASES, *tables.OTHERS):
             self._remove(table, self._undo(table))
         gone = self._undo(tables.ASSETS, assets, stays=self._is_known, may=self._name_is_free)
         self._undo_events()
@@ -128,7 +134,7 @@ class Undoing:
 
         `stays` says whether a live source has confirmed a row without rewriting it.
         """
-        gone, altered = [], {}
+        gone, altered = [], dict[int, JournalEntry]()
         for each in self._histories(table) if histories is None else histories:
             if each.witnessed or stays(each):
                 self._keep(each, None)
@@ -187,10 +193,14 @@ class Undoing:
         self._remove(tables.ALLOCATIONS, self._undo(tables.ALLOCATIONS, may=self._moves_end))
         for table in (tables.MEMBERSHIPS, tables.STANDARDS, tables.CABLING):
             self._undo(table)
+
+    def _undo_holds(self) -> None:
+        """The file may have held a node until it is accepted, for a new pool or for new GPUs."""
+        devices_went = self.entries[tables.DEVICES.name] and not self.kept[tables.DEVICES]
         for each in self._histories(tables.HOLDS):
             hold: Hold = each.row
-            if hold.asset_id in self.put_back[tables.MEMBERSHIPS] or (
-                hold.asset_id not in self.read_since and self.entries[tables.DEVICES.name]
+            if devices_went or "pool_id" in self.put_back[tables.MEMBERSHIPS].get(
+                hold.asset_id, {}
             ):
                 self.removal.release_acceptance(hold)
 
@@ -218,6 +228,8 @@ class Undoing:
         histories = list(self._histories(tables.DEVICES))
 
         def stays(each: History) -> bool:
+            if each.row.asset.retired_at:
+                return not each.entry.added
             is_there = each.row.state == Device.State.PRESENT or not each.entry.added
             return each.row.asset_id in self.read_since and is_there
 
@@ -261,7 +273,8 @@ class Undoing:
         """A fault that a reading opened is open for as long as its device shows it."""
 
         def may(each: History, values: Values) -> bool:
-            return "resolved_at" not in values or from_readings.could_be_open(each.row)
+            is_open = not each.row.asset.retired_at and from_readings.could_be_open(each.row)
+            return "resolved_at" not in values or is_open
 
         gone = []
         for each in self._undo(tables.FAULTS, may=may):

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import Any
 
 import django.db.models.deletion
 import django.utils.timezone
@@ -8,12 +9,13 @@ from django.db import migrations, models
 ONE_FILE = timedelta(seconds=1)
 
 
-def group_reports(apps, schema_editor):
+def group_reports(apps: Any, schema_editor: object) -> None:
     """Gives each earlier file an import, with a step for each of its reports."""
     Import, ImportStep, Report = (
         apps.get_model("inventory", name) for name in ("Import", "ImportStep", "Report")
     )
-    files, last, parts = [], None, set()
+    files: list[list[Any]] = []
+    last, parts = None, set[tuple[int | None, str]]()
     for report in Report.objects.select_related("asset").defer("content").order_by("pk"):
         if (
             last is None

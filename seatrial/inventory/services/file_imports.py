@@ -32,8 +32,8 @@ from seatrial.inventory.imports.base import Effect, Incoming
 from seatrial.inventory.imports.results import COMPANION, FileResult, ImportResult, PartResult
 from seatrial.inventory.imports.stores import STORES
 from seatrial.inventory.journal import recording as journal
-from seatrial.inventory.journal.tables import ASSETS
-from seatrial.inventory.models import Asset, Event, Import, ImportStep, Report
+from seatrial.inventory.journal.tables import ALIASES, ASSETS
+from seatrial.inventory.models import Alias, Asset, Event, Import, ImportStep, Report
 from seatrial.inventory.models.reports import FOR_TEAM_OWNERS
 from seatrial.inventory.sheets.sheet_reader import Book
 from seatrial.inventory.unfinished_imports import UnfinishedImport
@@ -195,6 +195,7 @@ def _store_file(job: _Import, name: str, reading: Reading) -> list[PartResult]:
     ):
         batched_writes.allow_commit()
         try:
+            journal.watch(ALIASES, Alias.objects.filter(name=part.node or ""))
             node, is_new = node_names.node_for(job.cluster, part)
             date = job.date_of(part.output, node)
             report = _report(job, name, reading.kind.name, part.output, node)

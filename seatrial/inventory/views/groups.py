@@ -15,7 +15,8 @@ from seatrial.inventory.services.groups import RackOrPool
 def _operable(request: Request, model: type[RackOrPool], pk: int) -> RackOrPool:
     request.actor.require_somewhere(Permission.READ)
     readable = model.objects.filter(request.actor.clusters_where(Permission.READ))
-    group: RackOrPool = get_object_or_404(readable, pk=pk)
+    group = get_object_or_404(readable, pk=pk)
+    assert isinstance(group, RackOrPool)
     request.actor.require(Permission.OPERATE, group.cluster_id)
     return group
 

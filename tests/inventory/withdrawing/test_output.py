@@ -7,11 +7,13 @@ from django.utils import timezone
 
 from seatrial.core.errors import Conflict
 from seatrial.core.models import AuditEntry
+from seatrial.inventory.corrections import retiring
 from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.formats.file_reader import read
 from seatrial.inventory.imports.stores import STORES
 from seatrial.inventory.ingest import ingest
 from seatrial.inventory.models import (
+    Alias,
     Asset,
     Device,
     Event,
@@ -24,6 +26,7 @@ from seatrial.inventory.models import (
     Version,
 )
 from seatrial.inventory.services import allocations, nodes
+from seatrial.monitoring.models import Minute
 from seatrial.repairs import opening
 from seatrial.repairs import services as repairs
 from seatrial.repairs.models import Repair
@@ -126,6 +129,31 @@ def test_what_the_node_itself_has_said_since_stays(files):
     fates = files.withdraw(imported)
     assert [key for key in fates if key[0] == "removed"] == [("removed", "report")]
     assert (Device.objects.gpus().count(), driver()) == (2, "580.95.05")
+
+
+def test_a_node_that_has_sent_telemetry_since_stays(files):
+    imported = files.bring(XML, node="gpu1")
+    later = timezone.now() + timedelta(minutes=1)
+    Minute.objects.create(asset=Asset.objects.get(), at=later, span=1)
+    assert files.withdraw(imported)["kept", "node"] == ["gpu1"]
+    assert Device.objects.gpus().count() == 2
+
+
+def test_a_name_that_only_the_file_had_is_forgotten(files):
+    files.bring(XML, node="gpu1")
+    before = files.everything()
+    imported = files.bring(on(5, "580.95.05"), node="gpu1.example.com")
+    assert Alias.objects.exists()
+    files.withdraw(imported)
+    assert files.everything() == before
+
+
+def test_a_retired_node_gets_no_gpus_back(files, world):
+    files.bring(XML, node="gpu1")
+    wrong = files.bring(other(on(5, "570.172.08")), node="gpu1")
+    retiring.retire(world.operator, [Asset.objects.get()], "Sold")
+    files.withdraw(wrong)
+    assert {(x.uid[:8], x.state) for x in Device.objects.gpus()} == {("GPU-1111", "removed")}
 
 
 def test_wrong_gpus_go_even_after_the_node_has_corrected_them(files):
