@@ -89,6 +89,14 @@ def first_label_of(field: str) -> Expression:
     return Lower(Substr(field, 1, StrIndex(Concat(field, Value(".")), Value(".")) - 1))
 
 
+def with_first_label(field: str, labels: Collection[str]) -> Q:
+    """One file's name is looked up at a time, and for one name LIKE is several times as quick."""
+    if len(labels) != 1:
+        return Q(In(first_label_of(field), labels))
+    [label] = labels
+    return Q(**{f"{field}__iexact": label}) | Q(**{f"{field}__istartswith": f"{label}."})
+
+
 def learn_name(node: Asset, name: str) -> None:
     """Keep the full name under which a node's hardware has reported, if it differs from its own.
 
@@ -120,7 +128,11 @@ class NodeFinder:
         self._cluster, self._reads_all = cluster, names is None or len(self._reports) > _MANY
         if names is None:
             self._assets = self._assets.select_related("rack", "pool", "nvlink_domain")
-        named = self._assets if self._reads_all else self._assets.filter(name__in=self._reports)
+        named = (
+            self._assets
+            if self._reads_all
+            else self._assets.filter(name__in=_storable(self._reports))
+        )
         self._exact = {each.name: each for each in named}
 
     def find(self, name: str) -> Asset | None:
@@ -210,11 +222,11 @@ class NodeFinder:
     @cached_property
     def _by_label(self) -> dict[str, list[tuple[Asset, str, str]]]:
         """Every name that begins like one that is asked for, with its asset and its field."""
-        labels = list({first_label(name) for name in self._unsettled})
+        labels = _storable({first_label(name) for name in self._unsettled})
         rows, aliases = self._assets, Alias.objects.filter(asset__cluster=self._cluster)
         if not self._reads_all:
-            aliases = aliases.filter(In(first_label_of("name"), labels))
-            alike = [In(first_label_of(field), labels) for field in self._fields]
+            aliases = aliases.filter(with_first_label("name", labels))
+            alike = [with_first_label(field, labels) for field in self._fields]
             rows = rows.filter(Q(*alike, pk__in=aliases.values("asset"), _connector=Q.OR))
         other_names = defaultdict(list)
         for pk, name in aliases.values_list("asset", "name"):
@@ -244,6 +256,11 @@ class NodeFinder:
 
 def find(cluster: Cluster, name: str, hardware: Hardware = UNKNOWN) -> Asset | None:
     return NodeFinder(cluster, [name], {name: hardware}).find(name)
+
+
+def _storable(names: Iterable[str]) -> list[str]:
+    """Other systems' names may hold anything, and PostgreSQL refuses even to look for a NUL."""
+    return [name for name in names if name.isprintable()]
 
 
 def _is_alike(name: str, node: Asset) -> bool:

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from django.db.models import Q
 from django.utils import timezone
 from pydantic import Field
 
@@ -12,7 +11,6 @@ from seatrial.capacity.jobs import job_rows
 from seatrial.capacity.jobs.job_rows import Run
 from seatrial.capacity.jobs.store import JobStore
 from seatrial.capacity.models import Job
-from seatrial.core import demo
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
@@ -24,7 +22,7 @@ from seatrial.inventory.connectors.simulated.slurm import SimulatedSlurm
 from seatrial.inventory.connectors.slurm import Slurm
 from seatrial.inventory.connectors.subprocess_io import TooLong
 from seatrial.inventory.formats import k8s_pods, slurm_queue, slurm_sacct
-from seatrial.inventory.models import Asset, Scheduler, Source, Transport
+from seatrial.inventory.models import Scheduler, Source
 from seatrial.inventory.models.scheduling import STATE_STALE_AFTER
 from seatrial.inventory.sources.base import HostSettings, Poll, PollResult, Settings
 from seatrial.inventory.sources.schedulers import KubernetesSettings, SlurmSettings
@@ -78,9 +76,9 @@ class SlurmJobsSettings(HostSettings):
         return found
 
     def _connect(self, cluster: Cluster) -> Slurm | SimulatedSlurm:
-        simulated = Asset.all_objects.filter(cluster=cluster, transport=Transport.SIMULATED)
-        if demo.record() or simulated.filter(Q(name=self.host) | Q(address=self.host)).exists():
-            return SimulatedSlurm(simulated_fleet_dir() / self.host)
+        # By its folder, which stays when the simulated node is renamed or deleted.
+        if self.host and (folder := simulated_fleet_dir() / self.host).is_dir():
+            return SimulatedSlurm(folder)
         return SlurmSettings(host=self.host).connect(cluster)
 
     def _accounting(self, slurm: Slurm | SimulatedSlurm, poll: Poll) -> Iterator[list[Run]]:

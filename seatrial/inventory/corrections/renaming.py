@@ -5,7 +5,7 @@ from django.db.models import Q
 
 from seatrial.core import audit
 from seatrial.core.actors import Actor
-from seatrial.core.errors import Conflict, Invalid
+from seatrial.core.errors import Conflict, Invalid, about
 from seatrial.core.permissions import Permission
 from seatrial.inventory.corrections import features
 from seatrial.inventory.corrections.preview import Preview, lock, refuse
@@ -32,17 +32,19 @@ def rename(actor: Actor, node: Asset, name: str = "", address: str | None = None
     actor.require(Permission.OPERATE, node.cluster_id)
     [node] = lock([node])
     old_name, was_reached_as = node.name, node.reached_as
-    name = hostlist.check_name(name or node.name)
+    name = name or node.name
     if address is None:
         address = name if node.transport == Transport.NONE and not node.address else was_reached_as
-    address = hostlist.check_name(address or name)
+    address = address or name
     if (name, address) == (old_name, was_reached_as):
         return node
     if node.simulated and address != was_reached_as:
-        raise Invalid(f"{node} is simulated, so its address cannot change.")
+        raise Invalid(f"{node} is simulated, so its address cannot change.", field="address")
+    for field, new, old in (("name", name, old_name), ("address", address, was_reached_as)):
+        if new != old:
+            with about(field):
+                _require_free(node, hostlist.check_name(new))
     refuse(features.sentences(features.busy([node])))
-    for new in {name, address} - {old_name, was_reached_as}:
-        _require_free(node, new)
     node.name, node.address = name, "" if address == name else address
     node.save(update_fields=["name", "address"])
     said = []

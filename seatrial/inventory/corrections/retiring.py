@@ -74,7 +74,7 @@ def _scheduler_warnings(nodes: Sequence[Asset]) -> list[str]:
 def retire(actor: Actor, nodes: Sequence[Asset], reason: str) -> list[Asset]:
     """All of one cluster's nodes, or none of them."""
     actor.require(Permission.OPERATE, nodes[0].cluster_id)
-    reason = required(reason, "a reason for retiring")
+    reason = required(reason, "a reason for retiring", field="reason")
     nodes = lock(nodes)
     refuse(_obstacles(nodes))
     for node in nodes:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from django.db.models import Count, F, QuerySet
-from django.db.models.lookups import In
+from django.db.models import Count, F, Q, QuerySet
+from django.db.models.functions import Lower
 
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.inventory.formats.log_lines import same_host
-from seatrial.inventory.identity import Hardware, first_label, first_label_of
+from seatrial.inventory.identity import Hardware, first_label, first_label_of, with_first_label
 from seatrial.inventory.models import Asset, Placement, SchedulerState, Transport
 
 Pair = tuple[Asset, Asset]
@@ -63,11 +63,13 @@ def _merit(node: Asset) -> tuple[bool, int]:
 
 
 def _alike_in_name(nodes: QuerySet[Asset]) -> Iterator[Pair]:
+    if not nodes.filter(Q(name__contains=".") | ~Q(name=Lower("name"))).exists():
+        return  # as in most fleets, and far quicker to see
     labelled = nodes.order_by().values("cluster", label=first_label_of("name"))
     shared = labelled.annotate(number=Count("pk")).filter(number__gt=1)
     groups = defaultdict(list)
     labels = {row["label"] for row in shared if not row["label"][:1].isdigit()}
-    for node in nodes.filter(In(first_label_of("name"), labels)) if labels else ():
+    for node in nodes.filter(with_first_label("name", labels)) if labels else ():
         groups[node.cluster_id, first_label(node.name)].append(node)
     for group in groups.values():
         yield from (pair for pair in combinations(group, 2) if same_host(*map(str, pair)))

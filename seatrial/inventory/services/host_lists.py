@@ -80,7 +80,7 @@ def release(
         )
     foreign = rows.exclude(kind=Hold.Kind.PERSON, placed_by=actor.user)
     if not reason.strip() and (names := _names(foreign)):
-        raise Invalid(f"Give a reason, since not every hold is yours on {names}.")
+        raise Invalid(f"Give a reason, since not every hold is yours on {names}.", field="reason")
     for each in found:
         holds.release(actor, each, reason)
     return found

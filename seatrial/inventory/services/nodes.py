@@ -39,7 +39,7 @@ def named(cluster: Cluster, host_list: str) -> list[Asset]:
     """The nodes of a host list, all of which must be in use. The caller has authorised."""
     found = named_or_retired(cluster, host_list)
     if retired := [node.name for node in found if node.retired_at]:
-        raise Invalid(f"Retired: {hostlist.fold(retired)}.", field="hosts")
+        raise Invalid(f"Retired, and so not in use: {hostlist.fold(retired)}.", field="hosts")
     return found
 
 

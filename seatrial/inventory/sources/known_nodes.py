@@ -35,7 +35,8 @@ class KnownNodesSettings(Settings):
 
         def is_free(name: str) -> bool:
             clusters.lock(poll.cluster.pk)
-            return not _work_holds().filter(asset=nodes[name]).exists()
+            # It may have been deleted, or merged into another, since the poll began.
+            return known.filter(pk=nodes[name].pk).exclude(holds__in=_work_holds()).exists()
 
         def store(name: str, answer: tuple[datetime, Snapshot]) -> None:
             asked_at, snapshot = answer

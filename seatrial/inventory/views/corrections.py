@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.core.errors import about
 from seatrial.core.permissions import Permission
 from seatrial.core.views.base import Request, errors_on, form_page, page, posted
 from seatrial.inventory.corrections import deleting, merging, renaming, twins
@@ -42,7 +43,7 @@ def merge(request: Request, pk: int) -> HttpResponse:
     context = {"title": f"Merge into {node}", "node": node, "choice": choice, "form": form}
     twin = None
     if choice.is_valid():
-        with errors_on(choice):
+        with errors_on(choice), about("twin"):
             other = nodes.one_named(node.cluster, choice.cleaned_data["twin"])
             context |= {"preview": merging.preview(node, other), "twin": other}
             context |= {"button": f"Merge {other} into {node}"}

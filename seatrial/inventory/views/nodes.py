@@ -85,7 +85,7 @@ def node_list(request: Request) -> HttpResponse:
     context = {
         "listing": found,
         "of_retired": NodeFilter.asks_for_retired(request.GET),
-        "twins": len(twins.find(request.actor, Permission.OPERATE)),
+        "twins": 0 if request.GET else len(twins.find(request.actor, Permission.OPERATE)),
     }
     return render(request, "inventory/nodes.html", context)
 

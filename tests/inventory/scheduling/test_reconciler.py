@@ -6,6 +6,7 @@ import pytest
 
 from seatrial.core.leases import LEASE
 from seatrial.core.models import AuditEntry
+from seatrial.inventory.corrections import renaming, retiring
 from seatrial.inventory.models import Drain, Hold, Reconciler
 from seatrial.inventory.scheduling import reconciler, scheduler_state
 from seatrial.inventory.services import holds, sources
@@ -236,3 +237,25 @@ def test_a_release_is_no_outside_resume(site, memory, hold):
     release(site, hold)
     assert not Notice.objects.exists()
     assert not AuditEntry.objects.filter(action="scheduler.outside_resume").exists()
+
+
+def test_a_retired_node_stays_drained_and_is_followed_again_once_it_is_back(site, memory, hold):
+    retiring.retire(site.operator, [hold.asset], "Scrapped")
+    site.poll()
+    site.settle(rounds=2)
+    assert (memory.drained(), site.held()) == ({"gpu1": MARKER}, [])
+    retiring.bring_back(site.operator, [hold.asset])
+    site.poll()
+    site.settle(rounds=1)
+    release(site, Hold.objects.active().get())
+    assert memory.drained() == {}
+
+
+def test_a_renamed_node_is_drained_and_resumed_under_the_schedulers_name(site, memory, hold):
+    renaming.rename(site.operator, hold.asset, "a1")
+    site.poll()
+    release(site, hold)
+    assert (memory.drained(), site.node("a1").status) == ({}, "in_service")
+    holds.place(site.operator, site.node("a1"), "Again")
+    site.settle(rounds=1)
+    assert memory.drained() == {"gpu1": MARKER}

@@ -18,7 +18,8 @@ _CAUSES: dict[str, type[Model]] = {"change": Change, "run": Run, "fault": Fault,
 
 def read() -> list[Hold]:
     active = Hold.objects.active().exclude(kind__in=Hold.WORK)
-    return list(active.select_related("asset__cluster", "placed_by").order_by("pk"))
+    active = active.select_related("asset__cluster", "placed_by")
+    return list(active.prefetch_related("asset__aliases").order_by("pk"))
 
 
 def carry(holds: list[Hold]) -> Iterator[str]:
@@ -50,7 +51,11 @@ def carry(holds: list[Hold]) -> Iterator[str]:
 def _node(replaced: Asset) -> Asset:
     """Finds the node by name. One discovered after the backup is created, and read again later."""
     cluster, _ = Cluster.objects.get_or_create(name=replaced.cluster.name)
-    defaults = {"kind": replaced.kind, "transport": replaced.transport}
+    # If it was renamed after the backup, its present name there may even be another node's.
+    names = [replaced.name, *map(str, replaced.aliases.all())]
+    if same := Asset.all_objects.filter(pk=replaced.pk, cluster=cluster, name__in=names).first():
+        return same
+    defaults = {"kind": replaced.kind, "transport": replaced.transport, "address": replaced.address}
     return Asset.all_objects.get_or_create(cluster=cluster, name=replaced.name, defaults=defaults)[
         0
     ]

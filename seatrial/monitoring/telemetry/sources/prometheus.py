@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -115,10 +115,7 @@ class PrometheusSettings(TelemetrySettings):
         health.take_live(nodes, lambda gpu: said.get(gpu.uid), poll.at, poll.lease.commit)
         if fitted and not any(sample.frame.devices for sample in samples):
             found.problems.append("None of the GPUs that it has series of is in this cluster.")
-        left_over = Device.objects.last_fitted().filter(uid__in=gpus).values("asset")
-        retired = Asset.all_objects.filter(cluster=poll.cluster).exclude(retired_at=None)
-        for node in retired.filter(pk__in=left_over):
-            reports_again.note(node, "Prometheus has samples of its GPUs", poll.at)
+        _note_retired(poll, gpus)
         if gpus:
             found.notes.append(
                 f"Left out {count(len(gpus), 'GPU')} that no node here is known to have."
@@ -169,6 +166,13 @@ class PrometheusSettings(TelemetrySettings):
             if "cpu" in host:
                 host["cpu"] = max(host["cpu"] - host.get("iowait", 0), 0)
         return dict(hosts)
+
+
+def _note_retired(poll: Poll, uuids: Container[str]) -> None:
+    retired = Asset.all_objects.filter(cluster=poll.cluster).exclude(retired_at=None)
+    had = Device.objects.gpus().last_fitted().filter(asset__in=retired).values_list("asset", "uid")
+    for node in retired.filter(pk__in={pk for pk, uuid in had if uuid in uuids}):
+        reports_again.note(node, "Prometheus has samples of its GPUs", poll.at)
 
 
 def _ask(server: Server, query: str) -> Iterator[tuple[dict[str, Any], float]]:
