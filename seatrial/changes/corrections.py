@@ -33,8 +33,8 @@ class Changes(Feature):
     def at_work(self, nodes: Collection[Asset]) -> Iterator[Remark]:
         """A frozen revision names its nodes, and its approvers have agreed to just those."""
         targets = Target.objects.filter(asset__in=nodes).exclude(change__state__in=Change.ENDED)
-        for pk, name, change in targets.values_list("asset", "asset__name", "change"):
-            yield pk, f"{name} is in CHG-{change}, which is open. Cancel that, or let it end."
+        for pk, name, number in targets.values_list("asset", "asset__name", "change"):
+            yield pk, f"{name} is in CHG-{number}, which is open. Cancel that, or let it end."
         unended = Change.objects.filter(cluster__in={node.cluster_id for node in nodes})
         unended = unended.exclude(state__in=Change.ENDED).exclude(revision=None)
         for change in unended.select_related("cluster", "revision"):

@@ -161,7 +161,7 @@ class NodeFinder:
                     claims[asset].append(name)
             except Ambiguous:
                 doubtful.append(name)
-        found = {}
+        found: dict[str, Asset] = {}
         for asset, names in claims.items():
             if names[1:]:
                 # gpu1.east and gpu1.west are two nodes, and neither of them is surely gpu1.

@@ -93,13 +93,14 @@ class Corrections(Collection):
     @command(Reason)
     def retire(self, request: Request, pk: str) -> Response:
         """It leaves the lists, counts, polls and plans, and keeps its history."""
-        return self.show(*retiring.retire(self.actor, [self.get_object()], **self.given(Reason)))
+        [node] = retiring.retire(self.actor, [self.get_object()], **self.given(Reason))
+        return self.show(node)
 
     @command(Reason)
     def bring_back(self, request: Request, pk: str) -> Response:
         """Undo its retirement. Its holds and open faults return with it."""
-        node = self.get_object()
-        return self.show(*retiring.bring_back(self.actor, [node], **self.given(Reason)))
+        [node] = retiring.bring_back(self.actor, [self.get_object()], **self.given(Reason))
+        return self.show(node)
 
     @command(Twin)
     def merge(self, request: Request, pk: str) -> Response:

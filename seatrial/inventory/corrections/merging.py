@@ -105,9 +105,9 @@ def _obstacles(kept: Asset, twin: Asset) -> Iterator[str]:
         yield f"{real[0]} is real, and the other is simulated."
     elif _have_other_gpus(kept, twin) and not same_host(kept.name, twin.name):
         yield f"{kept} and {twin} have other GPUs and other names, so they are two machines."
-    for ours, theirs in product(kept.scheduler_states.all(), twin.scheduler_states.all()):
-        if (ours.scheduler, ours.observed_at) == (theirs.scheduler, theirs.observed_at):
-            yield f"{ours.get_scheduler_display()} lists both, so they are two machines to it."
+    for one, other in product(kept.scheduler_states.all(), twin.scheduler_states.all()):
+        if (one.scheduler, one.observed_at) == (other.scheduler, other.observed_at):
+            yield f"{one.get_scheduler_display()} lists both, so they are two machines to it."
     for ours, theirs in _overlapping_allocations(kept, twin):
         if ours.team_id != theirs.team_id and not (ours.shared and theirs.shared):
             yield f"{ours.team} has {ours.what}, and {theirs.team} has {theirs.what}. End one."

@@ -215,7 +215,7 @@ def _node_of(row: DiscoveryHost, snapshot: Snapshot) -> Asset:
     hardware = {row.name: identity.Hardware.in_snapshot(snapshot)}
     node = identity.NodeFinder(cluster, hardware, hardware, by_hostname=False).find(row.name)
     # Under two names, one host could be in two changes at once.
-    running = Asset.all_objects.exclude(host_identity="").exclude(pk=node.pk if node else None)
+    running = Asset.all_objects.exclude(host_identity="").exclude(pk__in=[node.pk] if node else [])
     other = running.filter(host_identity=identity_of(snapshot)).first()
     if other and other.cluster_id != cluster.pk:
         raise Conflict("This is the same host as a node of another cluster.")

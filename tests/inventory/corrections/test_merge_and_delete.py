@@ -92,6 +92,7 @@ def test_reports_stop_moving_gpus_between_twins_that_are_not_merged_yet(site):
     assert site.node("gpu7") == twin
 
 
+@pytest.mark.slow
 def test_the_way_to_reach_it_and_its_baselines_come_along(world):
     [twin] = world.fleet("gpu1")
     runs.start(world.operator, world.cluster, "gpu1")
@@ -115,6 +116,7 @@ def test_two_machines_are_not_merged(world, site):
         merging.merge(world.operator, *nodes.named(world.cluster, "a[1-2]"))
 
 
+@pytest.mark.slow
 def test_an_administrator_deletes_a_node_with_all_that_it_had(world, api, with_token):
     node, other = world.fleet("gpu[1-2]", team=world.team)
     alone = runs.start(world.operator, world.cluster, "gpu1")
@@ -143,6 +145,7 @@ def test_deleting_leaves_another_nodes_history_whole(world, site):
     assert (site.node("gpu1").impairment, node.devices.gpus().fitted().count()) == ("", 2)
 
 
+@pytest.mark.slow
 def test_a_node_that_a_change_has_touched_stays(world):
     [node] = world.fleet("gpu1")
     world.work(world.approved("gpu1"))

@@ -56,6 +56,7 @@ def test_it_is_reached_as_before_until_a_person_says_otherwise(world, site):
     assert renaming.rename(world.operator, node, address="").reached_as == "a2"
 
 
+@pytest.mark.slow
 def test_a_change_ends_before_a_rename_and_can_be_rolled_back_after(world, signed_in):
     node, control = world.fleet("gpu[1-2]")
     change = world.approved("gpu1", controls="gpu2", limits={"max_out": 2})

@@ -110,6 +110,7 @@ def test_discovery_says_that_it_is_retired(world):
     assert Asset.all_objects.get().reported_again_at
 
 
+@pytest.mark.slow
 def test_an_open_change_refuses_all_and_later_work_leaves_it_out(world, api):
     world.fleet("gpu[1-3]")
     change = world.approved("gpu[1-2]")
