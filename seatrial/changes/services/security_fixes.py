@@ -92,4 +92,4 @@ def _left(fix: Fix, bulletins: Bulletins, targets: set[Asset]) -> Iterator[str]:
     standards = Standard.objects.filter(pool__in={x.pool_id for x in targets}, component="driver")
     for each in standards.select_related("pool").order_by("pool__name"):
         if version_drift.is_off_standard(fix.version, each.desired):
-            yield f"The standard of {each.pool}, which is {each.desired}. They will be off it."
+            yield f"The standard of {each.pool} stays {each.desired}, so this will show as drift."

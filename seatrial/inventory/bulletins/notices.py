@@ -6,7 +6,7 @@ from django.db import transaction
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from seatrial.core.text import count
+from seatrial.core.text import count, some
 from seatrial.inventory.bulletins import exposure
 from seatrial.inventory.bulletins.exposure import Exposure
 from seatrial.inventory.formats import hostlist
@@ -14,6 +14,8 @@ from seatrial.inventory.models import Asset, ExposureRecord
 from seatrial.inventory.selectors.exposures import Cohort, FleetExposure
 from seatrial.notifications import services as outbox
 from seatrial.notifications.models import Notice
+
+_BULLETINS_DESCRIBED = 10
 
 
 def sweep() -> None:
@@ -61,20 +63,13 @@ def _update(cluster_id: int, cohorts: list[Cohort]) -> None:
 
 def _write(record: ExposureRecord, simulated: bool, news: list[tuple[Exposure, list[str]]]) -> None:
     by_bulletin = defaultdict(list)
-    for each, names in news:
-        by_bulletin[each.bulletin.bulletin_id].append((each, names))
-    paragraphs = []
-    for name, found in by_bulletin.items():
-        exposures = [each for each, _ in found]
-        flaws = exposure.describe_flaws(exposure.open_flaws(exposures))
-        fixes = ", ".join(sorted({each.fixed_in for each in exposures if each.fixed_in}))
-        paragraphs.append(
-            f"{name}, {exposures[0].bulletin.title}: {flaws}. "
-            f"{f'Fixed in {fixes}' if fixes else 'No version has every fix yet'}.\n"
-            f"{', '.join(_cves(exposures))}\n"
-            f"Exposed: {hostlist.fold({node for _, names in found for node in names})}"
-        )
+    for each, _ in news:
+        by_bulletin[each.bulletin.bulletin_id].append(each)
     nodes = {node: 0 for _, names in news for node in names}
+    paragraphs = [_describe(each) for each in list(by_bulletin.values())[:_BULLETINS_DESCRIBED]]
+    if rest := len(by_bulletin) - len(paragraphs):
+        paragraphs.append(f"And {count(rest, 'more bulletin')}.")
+    paragraphs.append(f"Exposed: {hostlist.fold(nodes)}")
     outbox.write(
         record.cluster_id,
         Notice.Event.EXPOSED,
@@ -83,4 +78,15 @@ def _write(record: ExposureRecord, simulated: bool, news: list[tuple[Exposure, l
         "\n\n".join(paragraphs),
         f"{reverse('exposures')}?{urlencode({'cluster': record.cluster.name})}",
         nodes=nodes,
+    )
+
+
+def _describe(exposures: list[Exposure]) -> str:
+    """One bulletin, for the drivers that it exposes."""
+    bulletin, flaws = exposures[0].bulletin, exposure.open_flaws(exposures)
+    fixes = ", ".join(sorted({each.fixed_in for each in exposures if each.fixed_in}))
+    return (
+        f"{bulletin.bulletin_id}, {bulletin.title}: {exposure.describe_flaws(flaws)}. "
+        f"{f'Fixed in {fixes}' if fixes else 'No version has every fix yet'}.\n"
+        f"{some(_cves(exposures), 30)}"
     )

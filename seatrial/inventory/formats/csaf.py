@@ -20,6 +20,7 @@ from seatrial.inventory.formats.snapshot import Reported, Word
 
 KIND = "csaf"
 MARK = r'"csaf_version"\s{0,9}:'
+MAX_CVES, MAX_BRANCHES = 1000, 50
 # The publisher of bulletins that are made up, and so count for simulated nodes alone.
 SIMULATED_PUBLISHER = "https://seatrial.invalid/simulated"
 # The names of what publishers put beside bulletins: checksums, prose, CVE records and indexes.
@@ -110,6 +111,8 @@ def parse(text: str) -> Bulletin:
     vulnerabilities = objects(root.get("vulnerabilities")) if of_driver else []
     if of_driver and not (products and vulnerabilities):
         raise Invalid("The bulletin has no product_tree or no vulnerabilities, so it is not whole.")
+    if len(vulnerabilities) > MAX_CVES or len({x.branch for x in products.values()}) > MAX_BRANCHES:
+        raise Invalid(f"A bulletin may have {MAX_CVES:,} CVEs and {MAX_BRANCHES} branches at most.")
     flaws, others = [], []
     for position, each in enumerate(vulnerabilities, 1):
         name = value(each.get("cve")) or f"Vulnerability {position}"
@@ -156,7 +159,8 @@ def _product(key: str, names: list[str], versions: str) -> _Product:
     if whole := _WHOLE_BRANCH.fullmatch(key):
         return _Product(True, int(whole[1]))
     platform = next(filter(_PLATFORM.match, names), "")
-    if not (platform and any(map(_DATA_CENTRE.search, names))) or "vgpu" in platform.lower():
+    for_data_centres = any(map(_DATA_CENTRE.search, [*names, key.replace("_", " ")]))
+    if not (platform and for_data_centres) or "vgpu" in platform.lower():
         return _Product(bool(platform))
     # The version says which branch it is on, since NVIDIA has filed some under the wrong heading.
     if version := _VERSION.search(versions):

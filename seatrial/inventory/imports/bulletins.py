@@ -24,7 +24,7 @@ def store(incoming: Incoming[Bulletin]) -> Effect:
     ]
     if new.other_linux_cves:
         notes.append(
-            f"Not counted, since it lists them only for other Linux drivers than the data "
-            f"centre's: {some(new.other_linux_cves)}."
+            "Listed for other Linux drivers than the data centre's, and so not counted: "
+            f"{some(new.other_linux_cves)}."
         )
     return Effect([added], notes)

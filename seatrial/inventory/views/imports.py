@@ -4,9 +4,11 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from seatrial.core.views.base import Request, errors_on, form_page, is_partial, posted
+from seatrial.inventory.formats import csaf
 from seatrial.inventory.formats.kinds import KINDS
 from seatrial.inventory.forms.imports import ImportForm
 from seatrial.inventory.imports import uploads
+from seatrial.inventory.imports.results import COMPANION
 from seatrial.inventory.services.file_imports import import_files
 
 
@@ -33,7 +35,8 @@ def import_report(request: Request) -> HttpResponse:
         "kinds": sorted(KINDS.values(), key=lambda kind: kind.title),
         "dry_run": dry_run,
         "results": sorted(results, key=lambda result: (not result.problems, result.name)),
-        "accepted": sum(not result.problems for result in results),
+        "accepted": sum(not each.problems and each.kind != COMPANION for each in results),
+        "has_bulletins": any(each.kind == KINDS[csaf.KIND] for each in results),
         "refused": sum(bool(result.problems) for result in results),
     }
     return render(

@@ -5,6 +5,7 @@ import json
 from datetime import timedelta
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -129,7 +130,7 @@ def test_a_made_up_bulletin_says_so_and_is_not_for_real_nodes(world, viewer):
     assert "DEMO Made up" in words(viewer.get("/exposures/"))
 
 
-def test_a_folder_may_hold_other_products_bulletins_and_their_companions(world, viewer):
+def test_a_folder_may_hold_other_products_bulletins_and_their_companions(world, signed_in, viewer):
     running(world, OLD, "gpu1")
     other = bulletin("2", {})
     other["document"]["title"] = "Made-up bulletin on a container"
@@ -143,6 +144,9 @@ def test_a_folder_may_hold_other_products_bulletins_and_their_companions(world, 
     assert refused("README.md") == ["README.md"]
     assert refused(*files) == ["notes.txt"]
     assert [row["bulletin"] for row in viewer.read("exposures/")["results"]] == ["1"]
+    uploads = [SimpleUploadedFile(name, files[name].encode()) for name in ("1/1.json", "README.md")]
+    page = signed_in(world.operator).post("/import/", {"file": uploads, "confirm": "yes"})
+    assert "Imported 1 file. See what is exposed" in words(page)
     for pk in Report.objects.values_list("pk", flat=True):
         assert "Made-up bulletin" in viewer.get(f"/reports/{pk}/").text
 
@@ -222,7 +226,7 @@ def test_each_new_exposure_makes_one_notice_and_waits_for_an_operator(world):
 
     running(world, FIXED, "gpu2")
     assert told() == [("1 node in main newly exposed to bulletin 1", ["gpu2"])]
-    assert f"{B}\nExposed: gpu2" in Notice.objects.first().body
+    assert f"{B}\n\nExposed: gpu2" in Notice.objects.first().body
 
 
 def test_more_nodes_and_bulletins_take_no_more_queries(world, signed_in):

@@ -41,6 +41,8 @@ def test_windows_geforce_and_guests_say_nothing_of_a_node():
     states = [Exposure(sample, x).state for x in ("580.100.01", "570.300.01", "535.999.99")]
     assert states == ["fixed", "unknown", "exposed"]
     assert sample.other_linux_cves == [B]
+    renamed = SAMPLES["csaf.json"].replace('"Tesla"', '"Something new"')
+    assert read(renamed.encode()).parts[0].output == sample  # by the products' IDs
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,7 @@ def test_revisions_are_ordered_as_numbers():
         ('"product_status"', '"other"', "CVE-0000-0001 has no product_status"),
         ('id": "linuxr580_tesla_before"', 'id": "x"', "which the product_tree lacks"),
         ('"baseScore": 7', '"baseScore": 70', "less than or equal to 10"),
+        ('"vulnerabilities": [', '"vulnerabilities": [' + "{}," * 1000, "1,000 CVEs"),
         ("  ]\n}\n", "", "cut off"),
         ("  ]\n}\n", '  ]\n}\n{"a": 1}', "one bulletin to a file"),
     ],
