@@ -13,6 +13,7 @@ def test_each_chore_is_started_once_a_period(db, time_machine):
     assert set(periodic_tasks.claim_due()) == {
         "sync_sources",
         "hold_for_faults",
+        "tell_of_exposures",
         "tell_of_holds",
         "tell_of_repairs",
     }
