@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from seatrial.changes.models import (
     Baseline,
@@ -13,6 +13,7 @@ from seatrial.changes.models import (
     RestoreCheck,
     Run,
     Target,
+    Unit,
 )
 from seatrial.core.actors import Actor
 from seatrial.inventory.corrections.features import Feature, Remark, Rule
@@ -27,7 +28,7 @@ class Changes(Feature):
         Participant: Rule("run", once_per=("run", "part")),
         RehearsedNode: Rule(),
         RestoreCheck: Rule(once_per=(), prefer="since"),
-        Target: Rule("change", once_per=("change",)),
+        Target: Rule("planned change", once_per=("change",)),
     }
 
     def at_work(self, nodes: Collection[Asset]) -> Iterator[Remark]:
@@ -48,9 +49,13 @@ class Changes(Feature):
             yield pk, f"{name} is in RUN-{run}. Cancel that, or let it end."
 
     def evidence(self, nodes: Collection[Asset]) -> Iterator[Remark]:
+        """A change that ended before it came to a node has not touched it."""
         participants = Participant.objects.filter(asset__in=nodes)
+        reached = Target.objects.filter(asset__in=nodes).filter(
+            Q(touched_at__isnull=False) | Q(attempts__isnull=False)
+        )
         for rows, field, words in (
-            (Target.objects.filter(asset__in=nodes), "change", "was in CHG-"),
+            (reached, "change", "was worked on by CHG-"),
             (participants.exclude(run__change=None), "run__change", "was measured for CHG-"),
             (participants.exclude(entries=None), "run", "was measured with other nodes in RUN-"),
         ):
@@ -63,4 +68,8 @@ class Changes(Feature):
 
     def left_empty(self, nodes: Collection[Asset]) -> Iterable[QuerySet[Any]]:
         others = Participant.objects.exclude(asset__in=nodes)
-        return [Run.objects.filter(participants__asset__in=nodes).exclude(participants__in=others)]
+        other_targets = Target.objects.exclude(asset__in=nodes)
+        return [
+            Run.objects.filter(participants__asset__in=nodes).exclude(participants__in=others),
+            Unit.objects.filter(targets__asset__in=nodes).exclude(targets__in=other_targets),
+        ]

@@ -135,12 +135,16 @@ def _check_again(change: Change) -> Preflight:
     revision = change.submitted
     members = change.targets.select_related("asset__pool")
     assets = [target.asset for target in members.prefetch_related("asset__aliases")]
-    # A node may have been renamed between the change's end and its rollback.
+    # A node may have been renamed or deleted between the change's end and its rollback.
     by_name = {alias.name: node for node in assets for alias in node.aliases.all()}
     by_name |= {node.name: node for node in assets}
+    layout = [
+        [left for unit in wave if (left := [by_name[name] for name in unit if name in by_name])]
+        for wave in revision.layout
+    ]
     result = Preflight(
         nodes=assets,
-        layout=[[[by_name[name] for name in unit] for unit in wave] for wave in revision.layout],
+        layout=[wave for wave in layout if wave],
         frozen=revision.frozen,
         window=revision.window,
         spans=revision.spans,

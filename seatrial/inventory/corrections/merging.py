@@ -113,7 +113,7 @@ def _obstacles(kept: Asset, twin: Asset) -> Iterator[str]:
             yield f"{ours.team} has {ours.what}, and {theirs.team} has {theirs.what}. End one."
     for rule, _, rows in features.rows_of(both):
         if not rule.prefer and _duplicates(rule, rows):
-            yield f"Both are in one {rule.noun}, whose record would then be false."
+            yield f"Both have the same {rule.noun}, whose record would then be false."
 
 
 def _have_other_gpus(kept: Asset, twin: Asset) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from seatrial.core import audit
@@ -30,6 +31,7 @@ from seatrial.inventory.models import (
     Fault,
     Hold,
     Placement,
+    PlannedLink,
     Scheduler,
     SchedulerState,
 )
@@ -54,6 +56,10 @@ def preview(nodes: Sequence[Asset]) -> Preview:
         if number := rows.count():
             effects.append(f"{count(number, noun)} will be set aside until the node is back.")
     effects += [f"{sentence} It will be closed." for _, sentence in features.waiting(nodes)]
+    names = [node.name for node in nodes]
+    plan = PlannedLink.objects.filter(cluster=nodes[0].cluster_id)
+    if cables := plan.filter(Q(a_name__in=names) | Q(b_name__in=names)).count():
+        effects.append(f"{count(cables, 'cable')} will stay in the cabling plan, as missing.")
     return Preview(effects, _scheduler_warnings(nodes), _obstacles(nodes))
 
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from seatrial.capacity.models import Job, JobNode
 from seatrial.changes.models import Baseline, Run
+from seatrial.changes.services import rollout_controls
 from seatrial.changes.verification import runs
 from seatrial.core.errors import Conflict
 from seatrial.core.models import AuditEntry
@@ -146,8 +147,19 @@ def test_deleting_leaves_another_nodes_history_whole(world, site):
 
 
 @pytest.mark.slow
-def test_a_node_that_a_change_has_touched_stays(world):
-    [node] = world.fleet("gpu1")
-    world.work(world.approved("gpu1"))
-    with pytest.raises(Conflict, match=r"was in CHG-\d+.*Retire it instead"):
+def test_a_node_that_a_change_has_touched_stays_and_one_that_it_skipped_may_go(world, signed_in):
+    node, skipped = world.fleet("gpu[1-2]")
+    cancelled = world.submitted("gpu2")
+    rollout_controls.cancel(world.operator, cancelled, "A mistake")
+    change = world.approved("gpu[1-2]")
+    rollout_controls.decide(world.operator, change.units.get(name="gpu2"), "skip", "Not there")
+    assert world.work(change) == "completed"
+    with pytest.raises(Conflict, match=r"worked on by CHG-\d+.*Retire it instead"):
         deleting.delete(world.admin, node)
+    deleting.delete(world.admin, skipped)
+    rollout_controls.roll_back(world.operator, change, "Not wanted")
+    client = signed_in(world.operator)
+    for each in (cancelled, change):
+        for path in ("/changes/{}/", "/changes/{}/evidence/", "/api/v1/changes/{}/", "/changes/"):
+            assert client.get(path.format(each.pk)).status_code == 200
+    assert world.work(change) == "rolled_back"
