@@ -38,7 +38,7 @@ def kind_of(group: RackOrPool) -> str:
 def rename(actor: Actor, group: RackOrPool, name: str) -> None:
     """Its nodes and settings stay with it, and the plans that name it follow."""
     kind = _take(actor, group)
-    name = " ".join(required(name, "a name").split())
+    name = " ".join(required(name, "a name", field="name").split())
     if len(name) > MAX_NAME or name == "-":  # which clears a cell of a sheet
         raise Invalid(f"Give a name of up to {MAX_NAME} characters, other than “-”.", field="name")
     if name == group.name:

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from seatrial.core import time_zones
 from seatrial.core.filters.base import distinct
 from seatrial.core.views import lists
 from seatrial.core.views.base import Request, page
@@ -67,8 +68,8 @@ def _chart(history: list[Period], exposed_now: int) -> str:
     columns = []
     for period in history:
         start = timezone.localtime(period.start)
-        label = f"{start:%H:%M}" if short else f"{start.day} {start:%b}"
-        words = f"From {start:%Y-%m-%d %H:%M}: at most {period.most_exposed:,} exposed"
+        label = time_zones.in_words(start, pattern="%H:%M") if short else f"{start.day} {start:%b}"
+        words = f"From {time_zones.in_words(start)}: at most {period.most_exposed:,} exposed"
         columns.append({"label": label, "words": words})
     columns.append({"label": "Now", "words": f"Now: {exposed_now:,} exposed"})
     values = [*(period.most_exposed for period in history), exposed_now]

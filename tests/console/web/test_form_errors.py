@@ -85,13 +85,16 @@ def test_every_form_and_dialog_refuses_beside_the_field(world, rows, shown):  # 
             "left_at",
             "gpu1 was first seen on",
         ),
+        ("/nodes/{node}/merge/?twin=gpu9", "twin", "Not in the inventory of main: gpu9."),
         ("/usage/?first_day=2021-01-02&last_day=2021-01-01", "last_day", "The last day is before"),
         ("/runs/compare/?first=7&second=8", "first", "There is no RUN-7."),
     ],
 )
 def test_a_question_is_refused_beside_its_field_too(world, signed_in, address, field, words):
     world.fleet("gpu1")
-    answer = signed_in(world.operator).get(address)
+    answer = signed_in(world.person("both", "operator", "admin")).get(
+        address.format(node=world.node("gpu1").pk)
+    )
     assert f'id="id_{field}_error" class="error" role="alert">{words}' in answer.text
     assert not said(ABOVE, answer)
 
