@@ -38,6 +38,13 @@ def repair_badge(repair: Repair) -> str:
 
 
 @register.filter
+def repair_cause(repair: Repair) -> str:
+    """To follow a name. By itself, "A person" would read as what is wrong."""
+    by_fault = repair.origin == Repair.Origin.FAULT
+    return repair.cause if by_fault else f"opened by {repair.cause.lower()}"
+
+
+@register.filter
 def repair_status(repair: Repair) -> str:
     return next_steps.status(repair)
 

@@ -131,15 +131,19 @@ def look_at_the_charts(owner):
 
 
 def see_a_repair_through(operator):
-    """With no reload, from the node's drain to its return."""
+    """With no reload, from the node's drain to the end of its repair. It lacks its pool's OFED."""
     operator.goto("/nodes/")
     operator.get_by_role("link", name=LAYOUT.h100[0], exact=True).click()
     operator.get_by_role("button", name="Repair", exact=True).click()
     operator.locator("dialog[open]").get_by_label("Reason").fill("Jobs keep dying")
     press(operator, "Open the repair")
     expect(operator.get_by_role("log")).to_contain_text("Resetting the GPUs")
-    expect(operator.locator("h1")).to_contain_text("Back in service")
-    expect(operator.get_by_role("button", name="Close without proof")).to_be_hidden()
+    expect(operator.locator("h1")).to_contain_text("Needs a decision")
+    expect(operator.locator(".next-step")).to_contain_text("Unlike its pool, it has OFED")
+    press(operator, "Close without proof")
+    operator.locator("dialog[open]").get_by_label("Reason").fill("It is as fast as it was")
+    press(operator, "Close and release")
+    expect(operator.locator("h1")).to_contain_text("Closed without proof")
 
 
 def benchmark_this_machine(operator):
