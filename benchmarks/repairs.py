@@ -39,6 +39,7 @@ def run() -> Iterator[Result]:
         for number, node in enumerate(nodes):
             time.sleep(number * 0.37)  # so that the faults fall at different points between sweeps
             drained_at[node.name] = _break_and_watch(stack, slurm, node)
+        note(_beside(stack, "print_how_long_unread()"))
         times = json.loads(_beside(stack, "print_times_of_repairs()"))
     for name, at in drained_at.items():
         times[name]["drain"] = at

@@ -24,6 +24,7 @@ from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Hold, Transport
 from seatrial.inventory.services import discovery, sources
+from seatrial.inventory.sources.kinds import kind_named
 from seatrial.repairs.models import Repair
 
 
@@ -101,6 +102,11 @@ def print_times_of_repairs() -> None:
         for hold in held
     }
     print(json.dumps(times, default=datetime.timestamp))
+
+
+def print_how_long_unread() -> None:
+    nodes, telemetry = (kind_named(kind).interval_minutes for kind in ("nodes", "telemetry"))
+    print(f"A fault can go unread for {nodes} min, or {telemetry} min with a telemetry source")
 
 
 def _wait_until(condition: Callable[[], bool], what: str) -> None:

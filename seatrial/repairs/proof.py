@@ -105,6 +105,8 @@ def _not_passed(participant: Participant) -> Finding:
     unlike = participant.accepting and pool_conformance.shortfalls(participant.asset)
     failed = participant.outcome == Verdict.FAIL and not unlike
     words = f"{participant.run}: {participant.summary}"
+    if unlike:
+        words += " Bring it to its pool's standard first, with a change that includes held nodes."
     return Finding(Outcome.FAILED if failed else Outcome.INCONCLUSIVE, words)
 
 

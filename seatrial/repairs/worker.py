@@ -69,6 +69,8 @@ def _begin_next(session: HostSession, repair: Repair) -> None:
     with session.lease.commit():
         if not _may_go_on(repair):
             return
+        if repair.state == State.COLLECTING:
+            states.move(repair, State.REPAIRING)
     rung, collecting = Rung(repair.next_rung), bug_reports.is_due(repair)
     try:
         frozen = rung in rungs.DISRUPTIVE and not collecting and ladder.why_frozen(repair)
@@ -135,8 +137,6 @@ def _may_go_on(repair: Repair) -> bool:
         states.end_as_released(repair)
         return False
     opening.attach_faults(repair)
-    if repair.state == State.COLLECTING:
-        states.move(repair, State.REPAIRING)
     if repair.allowed_by:
         return True
     repair.next_rung = rung = _pass_over(repair, ladder.next_rung(repair))

@@ -33,7 +33,7 @@ def the_button(answer):
 def test_other_pages_leave_the_next_step_to_the_repair(shop, waiting, signed_in):
     client = signed_in(shop.operator)
     node, fault = f"/nodes/{waiting.asset_id}/", f"/faults/{waiting.origin_id}/"
-    assert "· in repair" in words(client.get(node))
+    assert "· its node is in repair" in words(client.get(node))
     assert "Next step:" not in words(client.get(fault))
     services.close(shop.operator, waiting, "Needed now")
     assert "· next: Reset" in words(client.get(node))

@@ -38,10 +38,10 @@ def cause_link(row: Event | Hold) -> str:
 @register.filter
 def in_repair(faults: Iterable[Fault]) -> list[Fault]:
     """Those whose next step is a repair's to choose, so that the catalogue's would mislead."""
-    grave = [each for each in faults if (each.state, each.severity) == ("open", "critical")]
-    holds = Hold.objects.active().filter(asset__in=[each.asset_id for each in grave])
+    current = [each for each in faults if each.state == "open"]
+    holds = Hold.objects.active().filter(asset__in=[each.asset_id for each in current])
     held = set(holds.filter(kind__in=Hold.FOR_REPAIR).values_list("asset", flat=True))
-    return [each for each in grave if each.asset_id in held]
+    return [each for each in current if each.asset_id in held]
 
 
 @register.simple_tag
