@@ -23,7 +23,7 @@ from seatrial.inventory.journal import recording as journal
 from seatrial.inventory.journal.tables import DEVICES, VERSIONS
 from seatrial.inventory.models import Asset, Device, Fault, Transport, Version
 
-_KINDS = (
+KINDS = (
     *("nvidia-smi-xml", "nvidia-smi-csv", "nvidia-smi-text", "nvidia-smi-table"),
     *("nvidia-smi-nvlink", "nvidia-smi-error", "nvidia-bug-report", "dcgm-exporter"),
 )
@@ -175,7 +175,7 @@ def _last_certain_reading(node: Asset) -> datetime | None:
 
     An undated file is given the time of its import, and that guess must not outrank a real date.
     """
-    reports = node.reports.filter(kind__in=_KINDS)
+    reports = node.reports.filter(kind__in=KINDS)
     guessed = node.observed_at and reports.filter(dated=False, taken_at=node.observed_at).exists()
     if not guessed or node.transport != Transport.NONE:
         return node.observed_at

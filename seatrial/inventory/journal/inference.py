@@ -5,12 +5,13 @@ Whatever an import wrote bears its report's time, and the timeline has many of t
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Exists, Min, OuterRef, Q
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 
 from seatrial.core.models import AuditEntry
+from seatrial.inventory.imports import gpus
 from seatrial.inventory.journal import tables
 from seatrial.inventory.journal.tables import Rows, Table, plain
 from seatrial.inventory.models import (
@@ -25,6 +26,7 @@ from seatrial.inventory.models import (
     Placement,
     Port,
     Report,
+    Scheduler,
     SchedulerState,
     Transport,
     Version,
@@ -41,11 +43,18 @@ _TIMES = {
     tables.VERSIONS: ("running_at", "installed_at"),
     tables.PORTS: ("reported_at",),
 }
+# The kinds by which 0.1.0 changed the inventory.
+_OF_FABRIC, _OF_SCHEDULERS = ("ibnetdiscover", "iblinkinfo"), ("slurm-nodes", "k8s-nodes")
+_OF_CLUSTER = (*_OF_FABRIC, *_OF_SCHEDULERS)
+_OF_NODES = (
+    *gpus.KINDS,
+    *("nvidia-smi-topo", "ibstat", "redfish", "kernel-log", "fabric-manager-log"),
+)
 _LONGEST_IMPORT = timedelta(hours=1)
 
 
 def complete(step: ImportStep) -> None:
-    if step.report:
+    if step.report and (step.report.kind in (_OF_NODES if step.report.asset_id else _OF_CLUSTER)):
         entries = _Inference(step.report).entries()
         unique = {(each.table, each.row): each for each in entries}
         for entry in unique.values():
@@ -57,14 +66,24 @@ class _Inference:
     def __init__(self, report: Report) -> None:
         self.report, self.at = report, report.taken_at
         self.assets = Asset.all_objects.filter(cluster=report.cluster_id)
+        self.states = SchedulerState.objects.filter(asset__in=self.assets, observed_at=self.at)
         if report.asset_id:
             self.assets = self.assets.filter(pk=report.asset_id)
-        lines = Event.objects.filter(asset__in=self.assets, at=self.at)
-        self.events = lines.exclude(kind__in=[Event.Kind.HOLD, Event.Kind.REPORT, Event.Kind.FAULT])
+        elif report.kind in _OF_FABRIC:
+            self.assets = self.assets.filter(kind=Asset.Kind.SWITCH)
+        else:
+            self.assets = self.assets.filter(pk__in=self.states.values("asset"))
 
     def entries(self) -> Iterator[JournalEntry]:
         """Of two for one row, the later counts."""
-        yield from self._faults()
+        kind = self.report.kind
+        if self.report.asset_id:
+            yield from self._faults()
+        if kind in _OF_SCHEDULERS:
+            scheduler = Scheduler.SLURM if kind == "slurm-nodes" else Scheduler.KUBERNETES
+            yield from self._added(tables.STATES, self.states.filter(scheduler=scheduler))
+            # A node's own report of the same moment answers for the rest of its rows.
+            self.assets = self.assets.exclude(observed_at=self.at)
         if self._shares_its_time():
             return
         here = Q(asset__in=self.assets)
@@ -74,17 +93,22 @@ class _Inference:
         yield from self._added(tables.VERSIONS, Version.objects.filter(here, first_read_at=self.at))
         yield from self._devices()
         yield from self._added(tables.LAYOUTS, NodeLayout.objects.filter(here, changed_at=self.at))
-        states = SchedulerState.objects.filter(here, observed_at=self.at)
-        yield from self._added(tables.STATES, states)
-        yield from self._fabric()
+        if kind not in _OF_SCHEDULERS:
+            yield from self._fabric()
         yield from self._assets()
 
+    @property
+    def events(self) -> QuerySet[Event]:
+        lines = Event.objects.filter(asset__in=self.assets, at=self.at)
+        return lines.exclude(kind__in=[Event.Kind.HOLD, Event.Kind.REPORT, Event.Kind.FAULT])
+
     def _shares_its_time(self) -> bool:
-        """Then nothing tells which of the two files a row came from. The last one takes them."""
-        others = Report.objects.filter(cluster=self.report.cluster_id, taken_at=self.at)
-        if self.report.asset_id:
-            others = others.filter(Q(asset=self.report.asset_id) | Q(asset=None))
-        return others.exclude(pk=self.report.pk).filter(steps__journalled=False).exists()
+        """Then nothing tells which of two files a row came from. The last to go takes them."""
+        report = self.report
+        family = next(x for x in (_OF_NODES, _OF_FABRIC, _OF_SCHEDULERS) if report.kind in x)
+        alike = Report.objects.filter(cluster=report.cluster_id, asset=report.asset_id)
+        others = alike.filter(kind__in=family, taken_at=self.at).exclude(pk=report.pk)
+        return others.filter(steps__journalled=False).exists()
 
     def _added(self, table: Table, rows: Rows) -> Iterator[JournalEntry]:
         for pk, now in table.read(rows).items():
@@ -103,11 +127,10 @@ class _Inference:
 
     def _confirmed(self) -> Iterator[JournalEntry]:
         """Without this report, these were last read with the one before."""
-        for table, name in ((tables.VERSIONS, "running_at"), (tables.PORTS, "reported_at")):
-            confirmed = table.rows.filter(asset=self.report.asset_id or 0, **{name: self.at})
-            for pk in confirmed.values_list("pk", flat=True):
-                before, after = {name: plain(self._read_before())}, {name: plain(self.at)}
-                yield JournalEntry(table=table.name, row=pk, before=before, after=after)
+        for row in Version.objects.filter(asset__in=self.assets, running_at=self.at):
+            before = {"running_at": self._confirmed_before(row)}
+            after = {"running_at": plain(self.at)}
+            yield JournalEntry(table=tables.VERSIONS.name, row=row.pk, before=before, after=after)
 
     def _overwritten(self) -> Iterator[JournalEntry]:
         changes: dict[tuple[Table, int], dict[str, tuple[Any, Any]]] = defaultdict(dict)
@@ -116,7 +139,10 @@ class _Inference:
             if event.kind == Event.Kind.VERSION and "aspect" in data:
                 rows = event.asset.versions.filter(device=event.device, component=data["component"])
                 for row in rows:
-                    aspect, before = data["aspect"], plain(self._read_before(row.first_read_at))
+                    aspect, before = (
+                        data["aspect"],
+                        self._confirmed_before(row),
+                    )
                     changes[tables.VERSIONS, row.pk] |= {
                         aspect: (data["before"], data["after"]),
                         f"{aspect}_at": (before, plain(self.at)),
@@ -141,10 +167,13 @@ class _Inference:
             before, after = ({name: pair[n] for name, pair in pairs.items()} for n in (0, 1))
             yield JournalEntry(table=table.name, row=pk, before=before, after=after)
 
-    def _read_before(self, at_least: Any = None) -> Any:
-        """When the node's last report before this one was taken."""
-        earlier = Report.objects.filter(asset=self.report.asset_id, taken_at__lt=self.at)
-        return earlier.values_list("taken_at", flat=True).first() or at_least
+    def _confirmed_before(self, row: Version) -> object:
+        return plain(max(filter(None, [self._read_before(row.asset_id), row.first_read_at])))
+
+    def _read_before(self, asset: int) -> datetime | None:
+        """When the node's GPUs were last reported before this, if a file did that."""
+        earlier = Report.objects.filter(asset=asset, kind__in=gpus.KINDS, taken_at__lt=self.at)
+        return earlier.values_list("taken_at", flat=True).first()
 
     def _devices(self) -> Iterator[JournalEntry]:
         placed = Placement.objects.filter(asset__in=self.assets, since=self.at)
@@ -168,10 +197,9 @@ class _Inference:
 
     def _assets(self) -> Iterator[JournalEntry]:
         first_seen = self.events.filter(kind=Event.Kind.DISCOVERED).values("asset")
-        listed = SchedulerState.objects.filter(observed_at=self.at).values("asset")
         mine = self.assets
         if not self.report.asset_id:
-            mine = mine.filter(Q(pk__in=first_seen) | Q(pk__in=listed, observed_at=None))
+            mine = mine.filter(Q(pk__in=first_seen) | Q(kind=Asset.Kind.NODE, observed_at=None))
         # A sheet, NetBox or an earlier file leaves some trace on a node that it adds.
         older = Event.objects.filter(asset=OuterRef("pk"), at__lt=self.at).exclude(
             kind=Event.Kind.FAULT
@@ -182,7 +210,7 @@ class _Inference:
                 entry.after |= {"observed_at": None, "report_changed_at": None}
             yield entry
         for asset in mine.exclude(pk__in=unknown).filter(observed_at=self.at):
-            before = {"observed_at": plain(self._read_before())}
+            before = {"observed_at": plain(self._read_before(asset.pk))}
             after = {"observed_at": plain(self.at)}
             yield JournalEntry(table=tables.ASSETS.name, row=asset.pk, before=before, after=after)
 

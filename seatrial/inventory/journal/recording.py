@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 from django.db.models import Max
 
@@ -56,9 +57,10 @@ class Recorder:
         for table, watched in self.watched.items():
             self.before[table] = self._read(table, watched)
 
-    def watch(self, table: Table, rows: Rows) -> None:
+    def watch(self, table: Table, rows: Rows, *, is_empty: bool = False) -> None:
         self.watched[table].append(rows)
-        self.before[table] = self._read(table, [rows]) | self.before[table]
+        if not is_empty:
+            self.before[table] = self._read(table, [rows]) | self.before[table]
 
     def _read(self, table: Table, watched: list[Rows]) -> dict[int, Values]:
         if table is tables.EVENTS:
@@ -76,13 +78,13 @@ class Recorder:
         self.seen.clear()
         self.known_assets.update(x.row for x in entries if x.table == tables.ASSETS.name)
 
-    def _is_new_asset(self, pk: int) -> bool:
+    def is_new_asset(self, pk: int) -> bool:
         return pk > self.last_asset and pk not in self.known_assets
 
     def _entries(self, table: Table) -> Iterator[JournalEntry]:
         for pk, now in self._read(table, self.watched[table]).items():
             was = self.before[table].get(pk)
-            is_new = was is None or (table.model is Asset and self._is_new_asset(pk))
+            is_new = was is None or (table.model is Asset and self.is_new_asset(pk))
             if is_new and not table.aspect:
                 after = {name: now[name] for name in now if now[name] != table.defaults[name]}
                 yield JournalEntry(table=table.name, row=pk, added=True, seen=True, after=after)
@@ -152,16 +154,19 @@ def watch_assets(assets: Rows, of_each: Iterable[Table] = OF_NODES) -> None:
     """Watches the assets, with their rows in these tables, and locks them against other sources."""
     if not (recorder := _recorder.get()):
         return
-    list(assets.order_by("pk").select_for_update(no_key=True).values_list("pk"))
-    watch(tables.ASSETS, assets)
-    watch(tables.MEMBERSHIPS, assets)
-    watch(tables.DOMAINS, NvLinkDomain.objects.filter(cluster=recorder.imported.cluster_id))
+    locked = assets.order_by("pk").select_for_update(no_key=True)
+    pks = list(locked.values_list("pk", flat=True))
+    # New assets have no rows to read yet, which halves the cost for a fleet's first import.
+    add = partial(recorder.watch, is_empty=bool(pks) and all(map(recorder.is_new_asset, pks)))
+    add(tables.ASSETS, assets)
+    add(tables.MEMBERSHIPS, assets)
     for table in of_each:
-        watch(table, table.rows.filter(**{f"{OF_NODES[table]}__in": assets}))
+        add(table, table.rows.filter(**{f"{OF_NODES[table]}__in": assets}))
     # The lines about holds and reports go where those do.
     lines = Event.objects.exclude(kind__in=[Event.Kind.HOLD, Event.Kind.REPORT])
-    watch(tables.EVENTS, lines.filter(asset__in=assets))
-    watch(tables.HOLDS, Hold.objects.filter(asset__in=assets, kind=Hold.Kind.ACCEPTANCE))
+    add(tables.EVENTS, lines.filter(asset__in=assets))
+    add(tables.HOLDS, Hold.objects.filter(asset__in=assets, kind=Hold.Kind.ACCEPTANCE))
+    watch(tables.DOMAINS, NvLinkDomain.objects.filter(cluster=recorder.imported.cluster_id))
 
 
 def watch_nodes(pks: Collection[int], of_each: Iterable[Table] = OF_NODES) -> None:

@@ -134,7 +134,7 @@ def test_what_the_node_itself_has_said_since_stays(files):
 def test_a_node_that_has_sent_telemetry_since_stays(files):
     imported = files.bring(XML, node="gpu1")
     later = timezone.now() + timedelta(minutes=1)
-    Minute.objects.create(asset=Asset.objects.get(), at=later, span=1)
+    Minute.objects.create(asset=Asset.objects.get(), at=later, span=1, values=b"")
     assert files.withdraw(imported)["kept", "node"] == ["gpu1"]
     assert Device.objects.gpus().count() == 2
 
