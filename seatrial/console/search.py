@@ -75,12 +75,13 @@ def find(actor: Actor, text: str) -> list[Group]:
     groups = []
     for title, (finder, route) in finders.items():
         if text and (hits := list(islice(finder(actor, text), LIMIT + 1))):
-            groups.append(Group(title, hits[:LIMIT], len(hits) > LIMIT, _list_of(route, text)))
+            url = _list_of("fabric" if hits[-1].kind == Asset.Kind.SWITCH else route, text)
+            groups.append(Group(title, hits[:LIMIT], len(hits) > LIMIT, url))
     return groups
 
 
 def _list_of(route: str, text: str) -> str:
-    is_whole = route in ("pools", "capacity", "drift")
+    is_whole = route in ("pools", "capacity", "drift", "fabric")
     return reverse(route, query=None if is_whole else {"q": text})
 
 

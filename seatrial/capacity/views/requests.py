@@ -32,6 +32,7 @@ from seatrial.core.views.base import (
     show_form,
 )
 from seatrial.core.views.lists import Options, Table, listing
+from seatrial.inventory.models import Allocation
 from seatrial.inventory.services import allocations
 from seatrial.inventory.templatetags import inventory
 
@@ -45,8 +46,8 @@ class RequestTable(Table):
     given = tables.Column("Given", orderable=False, empty_values=())
     team = tables.Column("Team", order_by="team__name")
     state = tables.Column("State")
-    starts_at = columns.Shown(ui.when, "From", default="At once")
-    ends_at = columns.Shown(ui.when, "Until", default="No end")
+    starts_at = tables.Column("From", empty_values=())
+    ends_at = tables.Column("Until", empty_values=())
     asked_at = columns.Shown(ui.ago, "Asked")
 
     def render_state(self, record: CapacityRequest) -> str:
@@ -55,6 +56,18 @@ class RequestTable(Table):
     def render_given(self, record: CapacityRequest) -> str:
         given = Given.of(record)
         return given.what if given else "–"
+
+    def render_starts_at(self, record: CapacityRequest) -> str:
+        start = _term_of(record).starts_at
+        return ui.when(start) if start else "At once"
+
+    def render_ends_at(self, record: CapacityRequest) -> str:
+        end = _term_of(record).ends_at
+        return ui.when(end) if end else "No end"
+
+
+def _term_of(asked: CapacityRequest) -> CapacityRequest | Allocation:
+    return given.first if (given := Given.of(asked)) else asked
 
 
 def _visible(request: Request, pk: int) -> CapacityRequest:

@@ -56,7 +56,10 @@ class Outcome:
             return
         if isinstance(row, Asset | Device):
             kind = str(row.get_kind_display()) if isinstance(row, Device) else row.kind
-        name = f"{_name(row)}: {detail}" if detail else _name(row)
+        name = _name(row)
+        if detail:
+            subject = name.removesuffix(f" {row.running}") if isinstance(row, Version) else name
+            name = f"{subject}: {detail}"
         self._fates[kind, row._meta.label, row.pk] = fate, kind, why, name
 
     def restored(self, table: Table, row: Any, now: Values, values: Values) -> None:

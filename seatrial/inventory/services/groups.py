@@ -82,7 +82,8 @@ def why_not_renamed(group: RackOrPool) -> list[str]:
 def why_not_removed(group: RackOrPool) -> list[str]:
     kind, found = kind_of(group), []
     if names := list(group.assets.values_list("name", flat=True)):
-        found.append(f"{group} has {count(len(names), 'node')}: {hostlist.fold(names)}.")
+        nodes = f"{count(len(names), 'node')}: {hostlist.fold(names)}"
+        found.append(f"{group} has {nodes}. Only an empty {kind} can be removed.")
     if plans := [plan.reference for plan in plans_naming(group)]:
         found.append(f"{group} is named in the plan of {some(plans)}. Edit or cancel that first.")
     waiting = DiscoveryHost.objects.filter(state=DiscoveryHost.State.WAITING)

@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from seatrial.core import audit
 from seatrial.core.permissions import Permission
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
@@ -41,7 +42,11 @@ def import_list(request: Request) -> HttpResponse:
     menus = {"state": ImportFilter.STATES}
     rows = Import.objects.visible_to(request.actor)
     found = listing(request, rows, ImportFilter, ImportTable, menus)
-    return render(request, "inventory/reports/imports.html", {"listing": found})
+    earlier = audit.visible_to(request.actor).filter(action="sheet.import")
+    if first := rows.filter(kind=Import.SPREADSHEET).last():
+        earlier = earlier.filter(at__lt=first.imported_at)
+    context = {"listing": found, "has_earlier_sheets": earlier.exists()}
+    return render(request, "inventory/reports/imports.html", context)
 
 
 @form_page

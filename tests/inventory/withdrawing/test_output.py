@@ -108,7 +108,7 @@ def test_another_node_s_file_is_taken_off_with_its_gpus(files):
     before = files.everything()
     wrong = files.bring(other(on(5, "570.172.08")), node="gpu1")
     assert (
-        "gpu1 Driver 570.172.08: Running 570.172.08 → 580.95.05"
+        "gpu1 Driver: Running 570.172.08 → 580.95.05"
         in files.withdraw(wrong)["restored", "version"]
     )
     assert files.everything() == before
