@@ -5,11 +5,14 @@ from django import forms
 from seatrial.core.forms.edit import EditForm
 from seatrial.inventory import acceptance
 from seatrial.inventory.formats.snapshot import COMPONENTS
-from seatrial.inventory.models import Pool
+from seatrial.inventory.models import Pool, Rack
 
 
-class NameForm(forms.Form):
+class NameForm(EditForm):
     name = forms.CharField(label="New name", max_length=63)
+
+    def stored(self, group: Pool | Rack) -> dict[str, Any]:
+        return {"name": group.name}
 
 
 class PoolForm(EditForm):

@@ -24,9 +24,9 @@ def _operable(request: Request, model: type[RackOrPool], pk: int) -> RackOrPool:
 @form_page
 def rename(request: Request, model: type[RackOrPool], pk: int) -> HttpResponse:
     group = _operable(request, model, pk)
-    form, old = NameForm(posted(request), initial={"name": group.name}), group.name
+    form, old = NameForm(posted(request), row=group), group.name
     if form.is_valid():
-        with errors_on(form):
+        with errors_on(form), form.saving():
             groups.rename(request.actor, group, form.cleaned_data["name"])
             messages.success(request, f"The {groups.kind_of(group)} {old} is now {group}.")
             return redirect("pools")

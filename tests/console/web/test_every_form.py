@@ -33,6 +33,8 @@ EDITS = {
     "policy-set": ("low-approvers", "7", "8"),
     "person-update": ("email", "first@example.org", "second@example.org"),
     "job-account-assign": ("team", "", "Third"),
+    "pool-rename": ("name", "First", "Second"),
+    "rack-rename": ("name", "First", "Second"),
     "link-role": ("role", "storage", "compute"),
 }
 # These are about one row and come filled in, but with suggestions and not with what is stored.
