@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 
 from seatrial.core.forms.base import ClusterForm, hosts_field, moment_field
+from seatrial.core.forms.edit import EditForm
 from seatrial.inventory.models import Asset, Transport
 
 
@@ -39,7 +40,7 @@ class BringBackForm(forms.Form):
     reason = _reason_field(required=False, help_text="Optional.")
 
 
-class RenameForm(forms.Form):
+class RenameForm(EditForm):
     name = forms.CharField(max_length=253, widget=forms.TextInput({"class": "mono"}))
     address = forms.CharField(
         label="Reach it as",
@@ -51,9 +52,12 @@ class RenameForm(forms.Form):
     )
 
     def __init__(self, node: Asset, data: Any) -> None:
-        super().__init__(data, initial={"name": node.name, "address": node.reached_as})
+        super().__init__(data, row=node)
         if node.transport not in Transport.remote():
             del self.fields["address"]
+
+    def stored(self, node: Asset) -> dict[str, str]:
+        return {"name": node.name, "address": node.reached_as}
 
 
 class TwinForm(forms.Form):

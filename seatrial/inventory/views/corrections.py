@@ -27,7 +27,7 @@ def rename(request: Request, pk: int) -> HttpResponse:
     node = _node(request, pk, Permission.OPERATE)
     form = RenameForm(node, posted(request))
     if form.is_valid():
-        with errors_on(form):
+        with errors_on(form), form.saving():
             renamed = renaming.rename(request.actor, node, **form.cleaned_data)
             is_new = renamed.name != node.name
             messages.success(request, f"{node} is now {renamed}." if is_new else "Saved.")

@@ -36,6 +36,7 @@ EDITS = {
     "pool-rename": ("name", "First", "Second"),
     "rack-rename": ("name", "First", "Second"),
     "link-role": ("role", "storage", "compute"),
+    "node-rename": ("name", "first", "second"),
 }
 # These are about one row and come filled in, but with suggestions and not with what is stored.
 NOT_EDITS = {"capacity-grant", "capacity-ask", "incident-close", "repair-allow"}
@@ -44,6 +45,8 @@ API_EDITS = {
     "changes/{change}/": ("put", "", None),
     "pools/{pool}/": ("put", "", {"max_out": 71, "standards": {}}),
     "racks/{rack}/": ("put", "", {"power_kw": 71, "inlet_c": 27}),
+    "racks/{empty_rack}/": ("patch", "", {"name": "First"}),
+    "nodes/{node}/": ("patch", "", {"name": "first"}),
     "hold-policies/{cluster}/": ("put", "", {"enabled": True, "max_per_hour": 7, "max_held": 7}),
     "repair-policies/{cluster}/": ("put", "", {"alone_up_to": "reboot", "power_control": "none"}),
     "repairs/{repair}/": ("post", "set-ticket/", {"ticket": "First"}),
@@ -102,7 +105,9 @@ def client_for(world, signed_in):
 def shown(world, rows, signed_in):
     """Each form on each page, with the client and address that show it."""
     found, client = [], signed_in(world.person("everything", *PEOPLE[:3]))
-    for address in (line.address(rows) for line in PAGES if line.method == "GET"):
+    addresses = [line.address(rows) for line in PAGES if line.method == "GET"]
+    [free] = world.fleet("free1")  # the scene's node is in an open change, so cannot be renamed
+    for address in [*addresses, f"/nodes/{free.pk}/rename/"]:
         answer = client.get(address)
         if answer.status_code == 200 and "html" in answer["Content-Type"]:
             found += [(client, address, form) for form in forms_on(answer)]
@@ -198,6 +203,7 @@ def test_every_edit_in_the_api_takes_if_match_and_does_without_it(world, rows, w
     assert replacing <= {f"/api/v1/{path}" for path in API_EDITS}
     both = world.person("both", "operator", "admin")
     client = with_token(both)
+    [rows["node"]] = world.fleet("free1")  # one that no open change keeps from being renamed
 
     for path, (method, command, body) in API_EDITS.items():
         address = "/api/v1/" + path.format(**{name: row.pk for name, row in rows.items()})
