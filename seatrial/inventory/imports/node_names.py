@@ -1,11 +1,12 @@
 """Which node each part of a file is about."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from seatrial.core.errors import Invalid
+from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.models import Cluster
 from seatrial.core.text import some
 from seatrial.inventory import identity
@@ -16,6 +17,7 @@ from seatrial.inventory.formats.dcgm_exporter import Scrape
 from seatrial.inventory.formats.file_reader import Part, Reading
 from seatrial.inventory.formats.gpus import GpuReport
 from seatrial.inventory.formats.kernel_log import KernelLog
+from seatrial.inventory.formats.log_lines import same_host
 from seatrial.inventory.imports import log_node_checks
 from seatrial.inventory.imports.gpus import MASKED_UUID
 from seatrial.inventory.imports.stores import STORES
@@ -67,8 +69,11 @@ def name_parts(
     return named
 
 
-def node_for(cluster: Cluster, part: Part) -> tuple[Asset | None, bool]:
-    """The node that a named part is about, and whether it has just been made."""
+def node_for(cluster: Cluster, part: Part, earlier: Container[str]) -> tuple[Asset | None, bool]:
+    """The node that a named part is about, and whether it has just been made.
+
+    `earlier` has the nodes of the file's earlier parts.
+    """
     if not (name := part.node):
         return None, False
     hardware = _hardware(part.output)
@@ -76,6 +81,8 @@ def node_for(cluster: Cluster, part: Part) -> tuple[Asset | None, bool]:
         return Asset.objects.create(cluster=cluster, name=name), True
     require_real(node)
     if hardware.gpus:
+        if node.name in earlier and not same_host(name, node.name):
+            raise Conflict(f"By the same file, a GPU of {name} is in {node}. Check the names.")
         identity.learn_name(node, name)
     return node, False
 

@@ -189,14 +189,15 @@ def _short(name: str) -> str:
 
 def _store_file(job: _Import, name: str, reading: Reading) -> list[PartResult]:
     now = timezone.now()
-    results = []
+    results, earlier = [], set[str]()
     for part in node_names.name_parts(
         job.cluster, reading, name, node=job.node, name_by=job.name_by
     ):
         batched_writes.allow_commit()
         try:
             journal.watch(ALIASES, Alias.objects.filter(name=part.node or ""))
-            node, is_new = node_names.node_for(job.cluster, part)
+            node, is_new = node_names.node_for(job.cluster, part, earlier)
+            earlier.add(str(node))
             date = job.date_of(part.output, node)
             report = _report(job, name, reading.kind.name, part.output, node)
             # A clock that is ahead must not lock out the readings that follow.
