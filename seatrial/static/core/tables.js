@@ -17,14 +17,14 @@ function isCramped(table) {
 function label(table) {
   const headings = [...(table.tHead?.rows[0].cells ?? [])];
   for (const row of table.querySelectorAll(":scope > :not(thead) > tr")) {
+    // A row that begins with a link, or with a check box and a link, has that as its title.
+    row.querySelector(":scope > td:is(:first-child, .tick + *):has(> a:first-child)")?.classList.add("lead");
     let column = 0;
     for (const cell of row.cells) {
       const heading = cell.colSpan === 1 && headings[column];
       const words = heading && (heading.dataset.label ?? wordsOf(heading));
       if (words) cell.dataset.label = words;
       cell.classList.toggle("blank", ["", "–"].includes(wordsOf(cell)) && !cell.querySelector("input, select, svg"));
-      // A row that begins with a link has that as its title.
-      cell.classList.toggle("lead", column === 0 && cell.firstElementChild?.localName === "a");
       column += cell.colSpan;
     }
   }
