@@ -11,7 +11,8 @@
   };
 
   // One input takes either files or a folder, depending on which button opened it.
-  document.getElementById("import-folder").addEventListener("click", () => {
+  // The form for spreadsheets has no button for a folder.
+  document.getElementById("import-folder")?.addEventListener("click", () => {
     const input = form.elements.file;
     input.webkitdirectory = true;
     input.click();
