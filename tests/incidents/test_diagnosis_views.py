@@ -31,7 +31,7 @@ def job(world):
 
 
 def links(answer):
-    found = re.findall(r'href="([^"]*)"[^>]*>([^<]+)</a>', answer.text.split("<main>")[1])
+    found = re.findall(r'href="([^"]*)"[^>]*>([^<]+)</a>', answer.text.split("<main")[1])
     return {words: html.unescape(address) for address, words in found}
 
 

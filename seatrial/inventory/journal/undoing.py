@@ -39,6 +39,7 @@ from seatrial.inventory.models import (
 )
 from seatrial.inventory.services import allocations
 
+_AT_ONCE = 5000  # a large fabric has more ports than SQLite takes parameters
 _PLACE = {"asset_id", "slot", "state"}
 # The lines of a timeline that stay if a row of this table stays as the import left it.
 _TOLD_AS = {
@@ -177,8 +178,9 @@ class Undoing:
             self.told |= {(asset, kind): step for kind in _TOLD_AS.get(each.table, ())}
 
     def _remove(self, table: Table, gone: list[History]) -> None:
-        if gone:
-            self._hand_on(table, self.removal.remove(table, [each.row for each in gone]), self.heir)
+        for first in range(0, len(gone), _AT_ONCE):
+            rows = [each.row for each in gone[first : first + _AT_ONCE]]
+            self._hand_on(table, self.removal.remove(table, rows), self.heir)
 
     def _hand_on(self, table: Table, pks: Collection[int], step: int | None) -> None:
         """Rows that stay because of a later import go when that one is withdrawn."""

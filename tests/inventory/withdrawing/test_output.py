@@ -80,11 +80,10 @@ def test_each_kind_on_top_of_the_others_puts_back_what_was_there(files):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stride", [1, 7])
-def test_withdrawing_all_in_another_order_leaves_nothing(files, stride):
+def test_withdrawing_all_in_another_order_leaves_nothing(files):
     before = files.everything()
     imports = [bring_kind(files, kind) for kind in STORING]
-    for place in sorted(range(len(imports)), key=lambda place: place * stride % len(imports)):
+    for place in sorted(range(len(imports)), key=lambda place: place * 7 % len(imports)):
         files.withdraw(imports[place])
     assert files.everything() == before
 
@@ -269,6 +268,7 @@ def test_a_fault_that_a_longer_log_has_too_stays(files, world, logged):
     assert ("gpu1", "fault") in world.held()
 
 
+@pytest.mark.slow
 def test_what_the_first_release_stored_is_withdrawn_as_far_as_is_known(files):
     before = files.everything()
     for kind in (

@@ -28,6 +28,7 @@ def places():
     return list(Asset.objects.values_list("name", "rack__name"))
 
 
+@pytest.mark.slow
 def test_each_sheet_puts_back_what_was_there(files):
     layers = [(text, files.everything(), files.bring(text)) for text in FIRST + SECOND]
     for text, before, imported in reversed(layers):
