@@ -29,7 +29,9 @@ class ImportFilter(Searchable):
     search_fields = ["file_name", "summary", "kind", "imported_by"]
 
     cluster = filters.CharFilter("cluster__name", label="Cluster")
-    report = filters.NumberFilter("steps__report", distinct=True, label="Report", max_value=2**62)
+    report = filters.NumberFilter(
+        "steps__report", distinct=True, label="Report", min_value=1, max_value=2**62
+    )
     state = filters.ChoiceFilter(choices=STATES, method="in_state", label="State")
 
     def in_state(self, rows: QuerySet[Import], name: str, state: str) -> QuerySet[Import]:

@@ -92,9 +92,9 @@ def _apply_outdated(
 ) -> None:
     """A file that was kept only as history, for this one's date, may now be the newest."""
     waiting = ImportStep.objects.filter(
-        Q(report__asset__in=assets) | Q(report__asset=None),
+        Q(report__asset__in=assets) | Q(report__asset=None, report__kind=imported.kind),
         imported__cluster=imported.cluster_id,
-        report__isnull=False,
+        report__asset__retired_at=None,
         outdated=True,
         pk__gt=since,
     )
