@@ -30,6 +30,7 @@ from seatrial.core.errors import Forbidden
 from seatrial.core.models import AuditEntry, GroupRole, Role, Token, User
 from seatrial.core.services import people, recovery_codes, sso, token_suspension, tokens, totp
 from seatrial.incidents import services as incidents
+from seatrial.inventory.corrections import renaming, retiring
 from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.models import Allocation, Asset, HoldPolicy, Pool, Reconciler, Source
 from seatrial.inventory.services import allocations, holds, nodes, sources
@@ -372,3 +373,20 @@ def test_a_newer_deletion_of_a_bundle_holds(lab, shell, backup):
     assert "stays deleted" in shell.ok("restore", file, "--replace")
 
     assert (bundle.files.count(), incident.bundles.get().deleted_by) == (0, "admin")
+
+
+def test_holds_and_retirements_reach_their_nodes_whatever_those_are_called(lab, shell, backup):
+    renamed, sold, planned, earlier = lab.fleet("gpu[1-4]")
+    retiring.retire(lab.operator, [earlier], "Scrapped")
+    change = lab.approved("gpu3")
+    file = backup()
+    lab.work(change)
+    holds.place(lab.operator, renaming.rename(lab.operator, renamed, "a1"), "Bad fan")
+    retiring.retire(lab.operator, [sold, planned], "Sold")
+
+    said = shell.ok("restore", file, "--replace")
+
+    assert "gpu2 stays retired: Sold" in said
+    assert [node.name for node in Asset.objects.nodes()] == ["gpu1", "gpu3"]
+    assert sorted(lab.held()) == [("gpu1", "person"), ("gpu3", "person")]
+    retiring.bring_back(lab.operator, [earlier])

@@ -14,6 +14,7 @@ from seatrial.console.backup.refusals import (
     bundles,
     holds,
     limits,
+    nodes,
     site_file,
     teams,
     work,
@@ -41,7 +42,7 @@ class ReplacedConsole:
         audit_log.copy_to_temporary_table()
         self._accounts, self._holds = access.Accounts.read(), holds.read()
         self._freezes, self._requests = work.read_freezes(), work.read_closed_requests()
-        self._bundles = bundles.read_deleted()
+        self._bundles, self._retired = bundles.read_deleted(), nodes.read_retired()
         self._limits, self._shares = limits.Limits.read(), teams.Shares.read()
 
     def carry_refusals(self, backed_up_at: datetime, backed_up_site_file: bytes) -> Carried:
@@ -56,6 +57,7 @@ class ReplacedConsole:
             *bundles.carry(self._bundles),
             *limits.carry(self._limits, later),
             *teams.carry(self._shares, later),
+            *nodes.carry_retirements(self._retired),
         ]
         if why_kept := site_file.carry(backed_up_site_file):
             lines.append(why_kept)

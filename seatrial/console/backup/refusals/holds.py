@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from django.db.models import Model
 
 from seatrial.changes.models import Change, Run
-from seatrial.core.models import Cluster, User
+from seatrial.console.backup.refusals import nodes
+from seatrial.core.models import User
 from seatrial.inventory import restore_differences
-from seatrial.inventory.models import Asset, Event, Fault, Hold
+from seatrial.inventory.models import Event, Fault, Hold
 from seatrial.repairs.models import Repair
 
 _CAUSES: dict[str, type[Model]] = {"change": Change, "run": Run, "fault": Fault, "repair": Repair}
@@ -24,7 +25,7 @@ def read() -> list[Hold]:
 
 def carry(holds: list[Hold]) -> Iterator[str]:
     for hold in holds:
-        hold.asset = _node(hold.asset)
+        hold.asset = nodes.restored(hold.asset)
         if hold.asset.holds.filter(kind=hold.kind, placed_at=hold.placed_at).exists():
             continue
         by = hold.placed_by.username if hold.placed_by else None
@@ -46,16 +47,3 @@ def carry(holds: list[Hold]) -> Iterator[str]:
             data={"by": by or "(Seatrial)"},
         )
         yield f"{hold.asset} stays {verb.lower()}: {hold.reason}"
-
-
-def _node(replaced: Asset) -> Asset:
-    """Finds the node by name. One discovered after the backup is created, and read again later."""
-    cluster, _ = Cluster.objects.get_or_create(name=replaced.cluster.name)
-    # If it was renamed after the backup, its present name there may even be another node's.
-    names = [replaced.name, *map(str, replaced.aliases.all())]
-    if same := Asset.all_objects.filter(pk=replaced.pk, cluster=cluster, name__in=names).first():
-        return same
-    defaults = {"kind": replaced.kind, "transport": replaced.transport, "address": replaced.address}
-    return Asset.all_objects.get_or_create(cluster=cluster, name=replaced.name, defaults=defaults)[
-        0
-    ]
