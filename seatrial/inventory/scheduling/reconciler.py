@@ -85,6 +85,7 @@ class _Turn:
             # So no step can begin on the strength of a drain that is about to be lifted.
             clusters.lock(source.cluster_id)
             self.wanted = drain_reasons.of_held_nodes(source.cluster_id)
+            self._forget_misnamed()
             unseen = SchedulerState.objects.filter(scheduler=source.kind, asset__in=self.wanted)
             Drain.objects.bulk_create(
                 Drain(source=source, asset_id=node, name=name)
@@ -99,6 +100,22 @@ class _Turn:
                 else:
                     state = State.CLOSING if drain.state == State.OPENING else drain.state
                     _save(drain, state=state, markers=sorted({*drain.markers, marker}))
+
+    def _forget_misnamed(self) -> None:
+        """A drain goes by a name. The scheduler may have changed it, or given it to another."""
+        drains = self.source.drains
+        if not (rows := list(drains.values_list("pk", "name", "asset"))):
+            return
+        listed = SchedulerState.objects.filter(
+            Q(asset__in=drains.values("asset")) | Q(name__in=drains.values("name")),
+            scheduler=self.source.kind,
+            asset__cluster=self.source.cluster_id,
+        )
+        name_of = dict(listed.values_list("asset", "name"))
+        names = set(name_of.values())
+        for pk, name, node in rows:
+            if name_of.get(node) != name and (node in name_of or name in names):
+                drains.filter(pk=pk).delete()
 
     def _to_survey(self) -> dict[str, int]:
         """The nodes to scan for unrecorded markers: all at first, then drained or down ones."""

@@ -7,10 +7,11 @@ import pytest
 from seatrial.core.leases import LEASE
 from seatrial.core.models import AuditEntry
 from seatrial.inventory.corrections import renaming, retiring
-from seatrial.inventory.models import Drain, Hold, Reconciler
+from seatrial.inventory.models import Asset, Drain, Hold, Reconciler
 from seatrial.inventory.scheduling import reconciler, scheduler_state
 from seatrial.inventory.services import holds, sources
 from seatrial.notifications.models import Notice
+from tests.inventory.scheduling.memory import Node
 
 MARKER = "seatrial: held by operator"
 TOO_FEW = "gres/gpu count reported lower than configured (1 < 2)"
@@ -258,4 +259,23 @@ def test_a_renamed_node_is_drained_and_resumed_under_the_schedulers_name(site, m
     assert (memory.drained(), site.node("a1").status) == ({}, "in_service")
     holds.place(site.operator, site.node("a1"), "Again")
     site.settle(rounds=1)
+    assert memory.drained() == {"gpu1": MARKER}
+
+
+def test_a_held_node_that_slurm_renames_too_is_drained_under_its_new_name(site, memory, hold):
+    renaming.rename(site.operator, hold.asset, "a1")
+    del memory.nodes["gpu1"]
+    memory.nodes["a1"] = Node()
+    site.poll()
+    site.settle(rounds=2)
+    assert memory.drained() == {"a1": MARKER}
+
+
+def test_a_release_does_not_resume_the_machine_that_has_taken_the_old_name(site, memory, hold):
+    renaming.rename(site.operator, hold.asset, "spare1")
+    holds.place(site.operator, Asset.objects.create(cluster=site.cluster, name="gpu1"), "New")
+    site.poll()
+    site.settle(rounds=1)
+    assert [drain.asset.name for drain in Drain.objects.all()] == ["gpu1"]
+    release(site, hold)
     assert memory.drained() == {"gpu1": MARKER}
