@@ -1,6 +1,7 @@
 """The client of /api/v1/ that commands are written against."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -13,6 +14,7 @@ from seatrial.core.text import is_number, some
 # One object of the API. docs/reference/objects.md lists the fields of each.
 Row = dict[str, Any]
 
+_LONGEST_SEARCH = 200
 _PAGE_SIZE = 1000
 # A large import or pre-flight is answered only when it is done.
 _TIMEOUT = httpx.Timeout(600, connect=10)
@@ -101,6 +103,19 @@ class Client:
         if len(found) > 1:
             raise Invalid(f"Name the cluster. Choose from {some([n['cluster'] for n in found])}.")
         return found[0]
+
+    def present_names(self, hosts: Iterable[str], cluster: str | None) -> set[str]:
+        """The names of a host list, with a node's own in place of one that it used to have."""
+        from seatrial.inventory.formats import hostlist
+
+        names = set(hostlist.expand(" ".join(hosts)))
+        # The comma makes a host list of a single name, too.
+        text = f"{hostlist.fold(names)},"
+        search = text if len(text) <= _LONGEST_SEARCH else None
+        found = self.rows("nodes/", q=search, cluster=cluster, retired="")
+        own = {alias: node["name"] for node in found for alias in node["aliases"]}
+        own |= {node["name"]: node["name"] for node in found}
+        return {own.get(name, name) for name in names}
 
     def call(self, method: str, path: str, **request: Any) -> Any:
         """The answer's JSON, or None if it is empty. It takes httpx's arguments."""

@@ -103,18 +103,14 @@ def holds(hosts: tuple[str, ...], cluster: str | None) -> None:
 def _move_end(
     api: "Client", hosts: tuple[str, ...], cluster: str | None, end: str | None
 ) -> "list[Row]":
-    from seatrial.inventory.formats import hostlist
-
-    on_hosts = _holds_on(api, hosts, api.cluster(cluster)["name"])
-    chosen = [each for each in on_hosts if each["kind"] == "person"]
-    if free := set(hostlist.expand(" ".join(hosts))) - {each["node"] for each in chosen}:
+    cluster = api.cluster(cluster)["name"]
+    chosen = [each for each in _holds_on(api, hosts, cluster) if each["kind"] == "person"]
+    if free := api.present_names(hosts, cluster) - {each["node"] for each in chosen}:
         raise Conflict(f"Nobody holds {fold(free)}. Give a --reason for a new hold.")
     return [api.post(f"holds/{each['id']}/set-expected-end/", expected_end=end) for each in chosen]
 
 
 def _holds_on(api: "Client", hosts: tuple[str, ...], cluster: str | None) -> "list[Row]":
-    from seatrial.inventory.formats import hostlist
-
     found = api.rows("holds/", cluster=cluster)
-    wanted = set(hostlist.expand(" ".join(hosts))) if hosts else None
+    wanted = api.present_names(hosts, cluster) if hosts else None
     return [each for each in found if wanted is None or each["node"] in wanted]

@@ -6,6 +6,7 @@ import click
 
 from seatrial.console.cli.base import Group, cluster_option, fold, note, say, say_table
 from seatrial.console.cli.connection import actor_option, connect
+from seatrial.core.errors import Conflict
 
 
 @click.group(cls=Group)
@@ -65,6 +66,8 @@ def delete(name: str, cluster: str | None, username: str | None) -> None:
     """Delete a node that no change has touched, with all its records. It cannot be undone."""
     api = connect(username)
     found = api.node(name, cluster, retired="")
+    if found["name"] != name:  # such as that of a typo which has been merged into the real node
+        raise Conflict(f"{name} is another name of {found['name']}. To delete that, give its own.")
     api.delete(f"nodes/{found['id']}/")
     say(f"Deleted {found['name']}.")
 

@@ -69,7 +69,7 @@ def nodes(hosts: tuple[str, ...], form: str, as_json: bool, **filters: Any) -> N
 
     found = _matching(filters)
     if hosts:
-        wanted = set(hostlist.expand(" ".join(hosts)))
+        wanted = connect().present_names(hosts, filters["cluster"])
         found = [node for node in found if node["name"] in wanted]
     if as_json or form == "json":
         say(json.dumps(found, indent=2))

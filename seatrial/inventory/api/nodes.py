@@ -38,6 +38,7 @@ class NodeSerializer(serializers.ModelSerializer[Asset]):
     simulated = serializers.BooleanField()
     driver_version = serializers.CharField(source="driver", allow_null=True)
     teams = serializers.SerializerMethodField()
+    aliases = serializers.StringRelatedField[Any](many=True)
 
     class Meta:
         model = Asset
@@ -46,7 +47,7 @@ class NodeSerializer(serializers.ModelSerializer[Asset]):
             *("simulated", "transport", "architecture", "gpu_model", "gpu_count"),
             *("driver_version", "observed_at", "unreachable", "impairment", "problems"),
             *("proven_at", "address", "retired_at", "retired_reason"),
-            *("reported_again_at", "reported_again_by"),
+            *("reported_again_at", "reported_again_by", "aliases"),
         ]
 
     def get_teams(self, node: Asset) -> list[str]:
@@ -56,16 +57,9 @@ class NodeSerializer(serializers.ModelSerializer[Asset]):
 class NodeDetailSerializer(NodeSerializer):
     scheduler_states = SchedulerStateSerializer(many=True)
     versions = serializers.SerializerMethodField()
-    aliases = serializers.StringRelatedField[Any](many=True)
 
     class Meta(NodeSerializer.Meta):
-        fields = [
-            *NodeSerializer.Meta.fields,
-            "emptied_slots",
-            "scheduler_states",
-            "versions",
-            "aliases",
-        ]
+        fields = [*NodeSerializer.Meta.fields, "emptied_slots", "scheduler_states", "versions"]
 
     @extend_schema_field(VersionSerializer(many=True))
     def get_versions(self, node: Asset) -> object:
@@ -85,7 +79,7 @@ class Nodes(Corrections):
     ordering_fields = ["id", "name", "gpu_model", "gpu_count", "observed_at", "proven_at"]
 
     def visible(self) -> QuerySet[Asset]:
-        return hardware.nodes(self.actor)
+        return hardware.nodes(self.actor).prefetch_related("aliases")
 
     def get_serializer_class(self) -> type[NodeSerializer]:
         return NodeSerializer if self.action == "list" else NodeDetailSerializer
