@@ -81,6 +81,13 @@ def test_a_cluster_whose_jobs_are_not_known_is_named(two_days, world, signed_in)
     assert "No job is known in west" in signed_in(world.viewer).get(reverse("usage"), days).text
 
 
+def test_a_retired_node_counts_until_it_was_retired(two_days):
+    Asset.objects.filter(name="a1").update(retired_at=at(42))
+    whole = two_days().total.whole
+    assert whole.spare_gpu_hours == 6 * 4 + 3 * 43
+    assert whole.energy_measured == pytest.approx(3 / 90)
+
+
 def test_each_figure(two_days):
     found = two_days()
     speech, vision, nobody = (each.whole for each in found.teams)

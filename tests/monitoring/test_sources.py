@@ -7,11 +7,13 @@ from django.db.models.functions import Concat
 from django.utils import timezone
 
 from seatrial.core.errors import Invalid
+from seatrial.inventory.corrections import retiring
 from seatrial.inventory.formats import dcgm_exporter
 from seatrial.inventory.models import Asset, Fault, Transport
 from seatrial.monitoring.models import Minute
 from seatrial.monitoring.telemetry import dcgm
 from seatrial.monitoring.telemetry.frames import Frame
+from seatrial.monitoring.telemetry.sources import prometheus
 from tests.monitoring.conftest import NOON, uuids
 from tests.rigs.console import eventually
 from tests.rigs.exporters import BUSY, Exporter, NodeExporter, Prometheus, scrape
@@ -233,3 +235,14 @@ def test_a_real_prometheus_feeds_the_charts(
     assert (seen[2]["node_power"], seen[2]["inlet"]) == (6100, 24)
     assert 0 <= seen[2]["cpu"] + seen[2]["iowait"] <= 100.1
     assert {each["node"] for each in lines} == {here}
+
+
+def test_a_retired_nodes_series_are_a_sign_of_life(world, real_nodes, add, poll, monkeypatch):
+    sold, silent = retiring.retire(world.operator, real_nodes("gpu[1-2]"), "Sold")
+    series = [({"UUID": uuid}, 40.0) for uuid in uuids(sold)]
+    monkeypatch.setattr(prometheus, "_ask", lambda _, query: series * ("GPU_TEMP" in query))
+    world.clock.move_to(timezone.now() + timedelta(minutes=2))
+    poll(add("prometheus", url="http://127.0.0.1:9090"))
+    signs = dict(Asset.all_objects.nodes().values_list("pk", "reported_again_by"))
+    assert signs == {sold.pk: "Prometheus has samples of its GPUs", silent.pk: ""}
+    assert not Minute.objects.exists()

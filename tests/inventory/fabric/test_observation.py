@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from seatrial.core.errors import Invalid
+from seatrial.inventory.corrections import retiring
 from seatrial.inventory.fabric import link_roles, port_names
 from seatrial.inventory.history import states
 from seatrial.inventory.ingest import IngestResult, ingest
@@ -248,3 +249,13 @@ def test_links_are_compared_between_nodes_and_between_times(site):
         "mlx5_0": ("400 Gbit/s (4x)", "200 Gbit/s (2x)"),
         "mlx5_1 leads to": ("leaf1 port 1", "leaf1 port 9"),
     }
+
+
+def test_a_retired_nodes_cable_is_a_sign_of_life_and_no_link(site, world):
+    site.fleet("gpu1")
+    site.fat_tree(nodes=1, rails=1).read()
+    [node] = retiring.retire(world.operator, list(Asset.objects.nodes()), "Sold")
+    site.read()
+
+    assert Asset.all_objects.get(pk=node.pk).reported_again_by == "its adapter is up in the fabric"
+    assert not Link.objects.at(node).current().exists()
