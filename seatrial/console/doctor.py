@@ -261,7 +261,7 @@ def _why_no_login(node: Asset) -> str:
     """
     try:
         site = site_config.load(settings.DATA_DIR, node.cluster.name)
-        command = ssh.command(node.name, site, settings.DATA_DIR, shared=False)
+        command = ssh.command(node.reached_as, site, settings.DATA_DIR, shared=False)
         outcome = exchange(command, _LOGIN_TEST_SCRIPT, seconds=LOGIN_S)
     except (Refused, HostError) as error:
         return str(error)
@@ -269,7 +269,7 @@ def _why_no_login(node: Asset) -> str:
         return f"{node} did not answer in {LOGIN_S} s."
     if "seatrial-ok" in outcome.stdout:
         return ""
-    return ssh.explain(node.name, site, outcome) or _answered(node, outcome)
+    return ssh.explain(node.reached_as, site, outcome) or _answered(node, outcome)
 
 
 def _why_no_pod(node: Asset) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from django.db.models import Expression, Q, Value
+from django.db.models import Expression, Q, QuerySet, Value
 from django.db.models.functions import Concat, Lower, StrIndex, Substr
 from django.db.models.lookups import In
 
@@ -18,12 +18,14 @@ from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
 from seatrial.inventory.formats.log_lines import same_host
 from seatrial.inventory.formats.snapshot import Snapshot
-from seatrial.inventory.models import Alias, Asset, Device
+from seatrial.inventory.models import Alias, Asset, Device, Transport
 
 # Blanked out before a file was shared, or all zeros or ones from a GPU that cannot give its own.
 _PLACEHOLDER = re.compile(r"(GPU-)?([0xX*-]+|[fF-]+)($|-\d+-\d+$)")
 # With more names than this, it is quicker to read every asset than to pick.
 _MANY = 1000
+# The rank of a match by what a node calls itself, which is the weakest.
+_BY_HOSTNAME = 4
 
 
 class Ambiguous(Invalid):
@@ -62,18 +64,24 @@ class Hardware:
             for node, own in found.items()
         }
 
-    def differs_from(self, other: "Hardware") -> bool:
+    def has_other_gpus_than(self, other: "Hardware") -> bool:
         shared = (self.gpus | self.replaced) & (other.gpus | other.replaced)
         return bool(self.gpus and other.gpus) and not shared
+
+    def has_other_nics_than(self, other: "Hardware") -> bool:
+        return bool(self.nics and other.nics) and self.nics.isdisjoint(other.nics)
+
+    def differs_from(self, other: "Hardware") -> bool:
+        return self.has_other_gpus_than(other) or self.has_other_nics_than(other)
 
     def is_same_as(self, other: "Hardware") -> bool:
         """Whatever the names. Cards and whole GPU boards do move, so this asks for a lot.
 
         Most GPUs must be shared, and so must an adapter if both sides know theirs.
         """
-        gpus, nics = self.gpus & other.gpus, self.nics & other.nics
-        if self.nics and other.nics and not nics:
+        if self.has_other_nics_than(other):
             return False
+        gpus, nics = self.gpus & other.gpus, self.nics & other.nics
         return 2 * len(gpus) > max(len(self.gpus), len(other.gpus)) and len(gpus) + len(nics) > 1
 
 
@@ -141,9 +149,8 @@ class NodeFinder:
         if self._is_settled(name):
             return exact
         holders = self._holders(hardware)
-        # A twin's record may have the GPUs. Under any other known name, they have moved.
         for holder in holders:
-            if _is_alike(name, holder) and not (exact and self._has_others(exact, hardware)):
+            if self._is_twin(name, holder, exact):
                 return holder
         if found := exact or self._by_name(name, hardware):
             return found
@@ -179,11 +186,27 @@ class NodeFinder:
         """Whether the node of exactly this name needs no second look, as nearly all do not."""
         if (node := self._exact.get(name)) is None:
             return False
-        may_be_a_twin = node.observed_at is None or bool(node.emptied_slots)
+        # One that can be reached gets its GPUs back from any twin the next time it is read.
+        lacks_gpus = node.observed_at is None or bool(node.emptied_slots)
+        may_be_a_twin = lacks_gpus and node.transport == Transport.NONE
         return not (may_be_a_twin and self._reports.get(name, UNKNOWN).gpus)
 
-    def _has_others(self, node: Asset, hardware: Hardware) -> bool:
-        return hardware.differs_from(self._hardware_of[node])
+    def _is_twin(self, name: str, holder: Asset, exact: Asset | None) -> bool:
+        """Whether a node that has some of the reported GPUs is this machine. If not, they moved."""
+        hardware = self._reports[name]
+        if exact and (holder.retired_at or hardware.has_other_gpus_than(self._hardware_of[exact])):
+            return False
+        # gpu7.east and gpu7.west may be one machine, but a single card does not show that.
+        return same_host(name, holder.name) or (
+            _is_alike(name, holder) and hardware.is_same_as(self._hardware_of[holder])
+        )
+
+    def _is_another_machine(self, node: Asset, hardware: Hardware, *, had_the_name: bool) -> bool:
+        if not hardware.gpus:
+            return False
+        own = self._hardware_of[node]
+        has_new_board = had_the_name and not hardware.nics.isdisjoint(own.nics)
+        return hardware.has_other_gpus_than(own) and not has_new_board
 
     def _is_known_as(self, asset: Asset, name: str) -> bool:
         rows = self._by_label[first_label(name)]
@@ -197,13 +220,15 @@ class NodeFinder:
             is_equal, is_own = known.lower() == name.lower(), field == "name"
             # It has answered to this very name, so other GPUs are replacements.
             is_certain = is_equal and (is_own or ("." in name and _is_alike(name, asset)))
-            if is_certain or not (hardware.gpus and self._has_others(asset, hardware)):
-                rank = 4 if field == "hostname" else 2 * (not is_equal) + (not is_own)
+            had_it = is_equal and field != "hostname"
+            if is_certain or not self._is_another_machine(asset, hardware, had_the_name=had_it):
+                # The whole name before a part of it, and its own name before any other.
+                rank = _BY_HOSTNAME if field == "hostname" else 2 * (not is_equal) + (not is_own)
                 ranked[rank][asset] = None
         if not ranked:
             return None
         best, *others = ranked[rank := min(ranked)]
-        if others and rank == 4:
+        if others and rank == _BY_HOSTNAME:
             return None  # a host name from an image, such as localhost
         if others:
             names = sorted(each.name for each in (best, *others))
@@ -256,6 +281,12 @@ class NodeFinder:
 
 def find(cluster: Cluster, name: str, hardware: Hardware = UNKNOWN) -> Asset | None:
     return NodeFinder(cluster, [name], {name: hardware}).find(name)
+
+
+def of_host(cluster_id: int, host_identity: str) -> QuerySet[Asset]:
+    """The nodes as which a running host was read. One that another cluster retired may move."""
+    rows = Asset.all_objects.filter(host_identity=host_identity).exclude(host_identity="")
+    return rows.filter(Q(cluster=cluster_id) | Q(retired_at=None))
 
 
 def _storable(names: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from seatrial.changes.models import Change, Entry
 from seatrial.changes.unit_transitions import AT_REST
 from seatrial.changes.verification.multinode import partners
 from seatrial.inventory.formats import hostlist
+from seatrial.inventory.identity import NodeFinder
 from seatrial.inventory.models import Asset
 
 # Units share a partner in turn. More would queue for long; fewer would hold more nodes.
@@ -29,8 +30,10 @@ def choose(
     shared, users = _least_used(change, nodes[0])
     if shared and users < UNITS_PER_PARTNER:
         return Choice(shared)
-    controls = hostlist.expand(frozen.plan.controls) if frozen.plan.controls else []
-    fresh = partners.candidates(nodes, change.pk).exclude(name__in=controls).first()
+    names = hostlist.expand(frozen.plan.controls) if frozen.plan.controls else []
+    controls, _ = NodeFinder(change.cluster, names).match(once=False)
+    candidates = partners.candidates(nodes, change.pk)
+    fresh = candidates.exclude(pk__in=[node.pk for node in controls.values()]).first()
     no_room = why_no_room([*nodes, fresh]) if fresh else ""
     if fresh and not no_room:
         return Choice(fresh)

@@ -50,9 +50,9 @@ def preview(kept: Asset, twin: Asset) -> Preview:
             found.warnings.append(f"It stays in the {noun} {ours}, and not in {theirs}.")
         elif theirs and not ours:
             found.effects.append(f"{kept} joins the {noun} {theirs}.")
-    if _have_other_gpus(kept, twin):
+    if _have_other_hardware(kept, twin):
         found.warnings.append(
-            "They have no GPU in common. Merge them only if the machine's GPUs were replaced."
+            "Their GPUs or adapters all differ. Merge them only if those were replaced."
         )
     return found
 
@@ -81,9 +81,8 @@ def merge(actor: Actor, kept: Asset, twin: Asset) -> Asset:
     _take_fields(kept, twin, older, newer)
     renaming.take_over_name(kept, twin.name)
     summary = f"Merged with {twin}, another record of this machine"
-    Event.objects.create(
-        asset=kept, kind=Event.Kind.CORRECTION, summary=summary, data={"by": actor.name}
-    )
+    data = {"by": actor.name, "merged": twin.name}
+    Event.objects.create(asset=kept, kind=Event.Kind.CORRECTION, summary=summary, data=data)
     audit.record(actor, "node.merge", kept, summary, cluster_id=kept.cluster_id, twin=twin.pk)
     reconciler_control.wake(kept.cluster_id)
     return kept
@@ -103,8 +102,8 @@ def _obstacles(kept: Asset, twin: Asset) -> Iterator[str]:
     real = [node for node in both if not node.simulated]
     if len(real) == 1 and (real[0].observed_at or real[0].scheduler_states.exists()):
         yield f"{real[0]} is real, and the other is simulated."
-    elif _have_other_gpus(kept, twin) and not same_host(kept.name, twin.name):
-        yield f"{kept} and {twin} have other GPUs and other names, so they are two machines."
+    elif _have_other_hardware(kept, twin) and not same_host(kept.name, twin.name):
+        yield f"{kept} and {twin} have other hardware and other names, so they are two machines."
     for one, other in product(kept.scheduler_states.all(), twin.scheduler_states.all()):
         if (one.scheduler, one.observed_at) == (other.scheduler, other.observed_at):
             yield f"{one.get_scheduler_display()} lists both, so they are two machines to it."
@@ -116,7 +115,7 @@ def _obstacles(kept: Asset, twin: Asset) -> Iterator[str]:
             yield f"Both have the same {rule.noun}, whose record would then be false."
 
 
-def _have_other_gpus(kept: Asset, twin: Asset) -> bool:
+def _have_other_hardware(kept: Asset, twin: Asset) -> bool:
     hardware = Hardware.of_nodes([kept, twin])
     return hardware[kept].differs_from(hardware[twin])
 

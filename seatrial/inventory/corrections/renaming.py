@@ -10,6 +10,7 @@ from seatrial.core.permissions import Permission
 from seatrial.inventory.corrections import features
 from seatrial.inventory.corrections.preview import Preview, lock, refuse
 from seatrial.inventory.formats import hostlist
+from seatrial.inventory.identity import first_label
 from seatrial.inventory.models import Alias, Asset, Event, Link, PlannedLink, Transport
 
 
@@ -47,13 +48,11 @@ def rename(actor: Actor, node: Asset, name: str = "", address: str | None = None
     refuse(features.sentences(features.busy([node])))
     node.name, node.address = name, "" if address == name else address
     node.save(update_fields=["name", "address"])
-    said = []
+    summary = f"It is reached as {address}"
     if name != old_name:
         take_over_name(node, old_name)
-        said.append(f"Renamed from {old_name} to {name}")
-    if node.address or (address != was_reached_as and node.transport != Transport.NONE):
-        said.append(f"It is reached as {address}")
-    summary = ". ".join(said) or f"It is reached as {address}"
+        renamed = f"Renamed from {old_name} to {name}"
+        summary = renamed if node.transport == Transport.NONE else f"{renamed}. {summary}"
     Event.objects.create(
         asset=node, kind=Event.Kind.CORRECTION, summary=summary, data={"by": actor.name}
     )
@@ -81,3 +80,7 @@ def _require_free(node: Asset, name: str) -> None:
     taken = Q(address__iexact=name) | Q(scheduler_states__name__iexact=name)
     if other := others.filter(taken).first():
         raise Conflict(f"{name} is how {other} is reached, or what its scheduler calls it.")
+    # Not a name that it merely had before, since two nodes may have to swap theirs.
+    for other in others.filter(aliases__name__iexact=name):
+        if first_label(other.name) == first_label(name):
+            raise Conflict(f"{other} reports as {name}.")

@@ -94,14 +94,14 @@ def preview_return(nodes: Sequence[Asset]) -> Preview:
         "Holds and open faults return, and so do devices that have not gone to other nodes.",
         "Links and the scheduler's state return with the next reading. Allocations stay ended.",
     ]
-    return Preview(effects, obstacles=_in_use(nodes))
+    return Preview(effects, obstacles=_obstacles_to_return(nodes))
 
 
 @transaction.atomic
 def bring_back(actor: Actor, nodes: Sequence[Asset], reason: str = "") -> list[Asset]:
     actor.require(Permission.OPERATE, nodes[0].cluster_id)
     nodes = lock(nodes)
-    refuse(_in_use(nodes))
+    refuse(_obstacles_to_return(nodes))
     for node in nodes:
         _bring_back(actor, node, printable(reason).strip())
     return nodes
@@ -114,9 +114,13 @@ def _obstacles(nodes: Sequence[Asset]) -> list[str]:
     return found
 
 
-def _in_use(nodes: Sequence[Asset]) -> list[str]:
-    in_use = [node.name for node in nodes if not node.retired_at]
-    return [f"Not retired: {hostlist.fold(in_use)}."] if in_use else []
+def _obstacles_to_return(nodes: Sequence[Asset]) -> list[str]:
+    if in_use := [node.name for node in nodes if not node.retired_at]:
+        return [f"Not retired: {hostlist.fold(in_use)}."]
+    # Under two names, one host could be in two changes at once.
+    hosts = {node.host_identity: node for node in nodes if node.host_identity}
+    taken = Asset.objects.filter(host_identity__in=hosts).values_list("host_identity", flat=True)
+    return [f"{hosts[each]} is in use as another node. Retire that first." for each in taken]
 
 
 def _retire(actor: Actor, node: Asset, reason: str, at: datetime) -> None:
@@ -149,9 +153,10 @@ def _bring_back(actor: Actor, node: Asset, reason: str) -> None:
     now, retirement = timezone.now(), node.events.filter(data__has_key="set_aside").latest("pk")
     set_aside = retirement.data["set_aside"]
     states = dict(set_aside["devices"])
-    devices = list(node.devices.filter(pk__in=states, state=Device.State.REMOVED))
+    # A withdrawn import may have given it more since.
+    devices = list(node.devices.filter(pk__in=states) | node.devices.last_fitted())
     for device in devices:
-        device.state = states[device.pk]
+        device.state = states.get(device.pk, Device.State.PRESENT)
     Device.objects.bulk_update(devices, ["state"])
     left = node.placements.filter(until=node.retired_at).select_related("device")
     for placement in left:
@@ -164,7 +169,7 @@ def _bring_back(actor: Actor, node: Asset, reason: str) -> None:
     node.faults.filter(pk__in=set_aside["faults"]).update(resolved_at=None, resolution="")
     node.retired_at = node.reported_again_at = None
     node.retired_reason = node.reported_again_by = ""
-    if len(devices) < len(states):
+    if {device.pk for device in devices} != states.keys():
         summarise_gpus(node)
     node.save()
     summarise_versions([node])

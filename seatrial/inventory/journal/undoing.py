@@ -22,7 +22,7 @@ from seatrial.inventory.journal import tables
 from seatrial.inventory.journal.history import History, is_broken
 from seatrial.inventory.journal.outcome import IN_A_LATER_IMPORT, SEEN_SINCE, Fate, Outcome
 from seatrial.inventory.journal.removal import Removal
-from seatrial.inventory.journal.tables import Table, Values
+from seatrial.inventory.journal.tables import Rows, Table, Values
 from seatrial.inventory.models import (
     Asset,
     Device,
@@ -73,6 +73,7 @@ class Undoing:
         assets = list(self._histories(tables.ASSETS))
         added = [each.row.pk for each in assets if each.entry.added]
         self.read_since = self._read_since() | set(sampled_since(added, self.step.at))
+        self.read_since |= self._merged_since()
         self._undo_entered()
         gone = self._undo_devices()
         self._undo_versions()
@@ -105,15 +106,18 @@ class Undoing:
         for row in rows.select_related(*table.related) if table.related else rows:
             yield History(table, entries[row.pk], later[row.pk], row, now[row.pk])
 
-    def _read_since(self) -> set[int]:
-        """The step's assets that a live source has read. That confirms rows, and rewrites none."""
+    def _assets(self) -> Rows:
+        """Those that the step wrote, and those that now have its devices."""
         own = self.step.entries
         devices = Device.objects.filter(pk__in=own.filter(table=tables.DEVICES.name).values("row"))
-        assets = tables.ASSETS.rows.filter(
+        return tables.ASSETS.rows.filter(
             Q(pk__in=own.filter(table=tables.ASSETS.name).values("row"))
             | Q(pk__in=devices.values("asset"))
         )
-        chains = defaultdict(list)
+
+    def _read_since(self) -> set[int]:
+        """The step's assets that a live source has read. That confirms rows, and rewrites none."""
+        assets, chains = self._assets(), defaultdict(list)
         entries = JournalEntry.objects.filter(table=tables.ASSETS.name, step__gte=self.step.pk)
         for entry in entries.filter(row__in=assets.values("pk")).order_by("step", "pk"):
             chains[entry.row].append(entry)
@@ -122,6 +126,12 @@ class Undoing:
             for pk, now in tables.ASSETS.read(assets).items()
             if is_broken(tables.ASSETS, "observed_at", chains[pk], now, self.step.at)
         }
+
+    def _merged_since(self) -> set[int]:
+        """A merged node is also what its other record said, and no journal tells the two apart."""
+        merges = Event.objects.filter(kind=Event.Kind.CORRECTION, data__has_key="merged")
+        since = merges.filter(asset__in=self._assets(), at__gte=self.step.at)
+        return set(since.values_list("asset", flat=True))
 
     def _undo(
         self,
@@ -262,6 +272,11 @@ class Undoing:
             is_placed = Placement.objects.filter(device=each.row.device_id, until=None).exists()
             if not each.entry.added and not is_placed:
                 tables.PLACEMENTS.write(each.row.pk, each.entry.before)
+        # One that is back in a node which has been retired since is retired with it.
+        stranded = Device.objects.filter(pk__in=moved).exclude(asset__retired_at=None).fitted()
+        for pk, retired_at in stranded.values_list("pk", "asset__retired_at"):
+            Placement.objects.filter(device=pk, until=None).update(until=retired_at)
+        stranded.update(state=Device.State.REMOVED)
 
     def _undo_versions(self) -> None:
         def stays(each: History) -> bool:

@@ -215,8 +215,8 @@ def _node_of(row: DiscoveryHost, snapshot: Snapshot) -> Asset:
     hardware = {row.name: identity.Hardware.in_snapshot(snapshot)}
     node = identity.NodeFinder(cluster, hardware, hardware, by_hostname=False).find(row.name)
     # Under two names, one host could be in two changes at once.
-    running = Asset.all_objects.exclude(host_identity="").exclude(pk__in=[node.pk] if node else [])
-    other = running.filter(host_identity=identity_of(snapshot)).first()
+    running = identity.of_host(cluster.pk, identity_of(snapshot))
+    other = running.exclude(pk__in=[node.pk] if node else []).first()
     if other and other.cluster_id != cluster.pk:
         raise Conflict("This is the same host as a node of another cluster.")
     if other and node:
@@ -240,11 +240,12 @@ def _enrol(row: DiscoveryHost, node: Asset, answered_as: str) -> None:
     """Give the node its groups, and the way that has just led to it if it lacks one."""
     if _is_out_of_reach(node) or node.transport != row.transport:
         node.address = "" if answered_as == node.name else answered_as
-    if node.pk is None:  # whichever node this name led to, it does so no longer
-        Asset.all_objects.filter(cluster=node.cluster, address=node.name).update(address="")
     discovery, node.transport = row.discovery, row.transport
     node.rack, node.pool = discovery.rack or node.rack, discovery.pool or node.pool
     node.save(update_fields=["address", "transport", "rack", "pool"] if node.pk else None)
+    # Whichever other node this name led to, it does so no longer.
+    former = Asset.all_objects.filter(cluster=node.cluster_id, address__iexact=answered_as)
+    former.exclude(pk=node.pk).update(address="")
     identity.learn_name(node, row.name)
     row.asset = node
 

@@ -26,6 +26,8 @@ AFTER_A_FAULT = "It had a fault"
 def place(actor: Actor, node: Asset, reason: str, expected_end: datetime | None = None) -> Hold:
     actor.require(Permission.OPERATE, node.cluster_id)
     clusters.lock(node.cluster_id)
+    if not Asset.objects.filter(pk=node.pk).exists():  # the caller found it before the lock
+        raise Conflict(f"{node} is retired, or no longer in the inventory.")
     reason = required(reason, "a reason for the hold")
     _require_future(expected_end)
     hold = Hold(asset=node, kind=Hold.Kind.PERSON, reason=reason, expected_end=expected_end)

@@ -107,11 +107,16 @@ def require_pattern(pattern: str) -> None:
 def own_address(node: Asset, pattern: str) -> str:
     """Refuses one that another node would have too, since only one of them can be right."""
     require_pattern(pattern)
-    address = _require_filled(pattern, node.reached_as)
+    address = _require_filled(pattern, _host_name(node.address, node.name))
     others = node.cluster.assets.nodes().exclude(pk=node.pk).values_list("address", "name")
-    if any(_filled(pattern, reached_as or name) == address for reached_as, name in others):
+    if any(_filled(pattern, _host_name(*names)) == address for names in others):
         raise Invalid(f"{pattern} gives {node} the same BMC as another node.")
     return address
+
+
+def _host_name(address: str, name: str) -> str:
+    """What a node is reached as, unless that is an IP address, whose number is not the node's."""
+    return name if re.fullmatch(r"[0-9.]*", address) else address
 
 
 def _filled(pattern: str, name: str) -> str:

@@ -9,6 +9,7 @@ from seatrial.core import demo
 from seatrial.core.errors import Conflict
 from seatrial.core.services import clusters
 from seatrial.core.text import count
+from seatrial.inventory import identity
 from seatrial.inventory.connectors.hosts import host_of, prefetch
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest import identity_of, ingest, note_unreachable
@@ -69,6 +70,5 @@ def _work_holds() -> QuerySet[Hold]:
 
 
 def _require_same_host(node: Asset, snapshot: Snapshot) -> None:
-    identity = identity_of(snapshot)
-    if identity and Asset.all_objects.filter(host_identity=identity).exclude(pk=node.pk).exists():
+    if identity.of_host(node.cluster_id, identity_of(snapshot)).exclude(pk=node.pk).exists():
         raise Conflict("Its name now leads to a host that is known under another.")

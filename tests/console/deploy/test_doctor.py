@@ -68,6 +68,9 @@ def test_ssh_is_tried_afresh_and_leaves_nothing_on_the_node(doctor, lab, sshd, d
     assert "ssh failed: gpu2 refused the login" in said
     assert "ssh ok: Logged in and ran Python on gpu1." in said
     assert doctor("--only", "ssh", "--hosts", "gpu1")[0] == 0
+    Asset.objects.filter(name="gpu1").delete()
+    Asset.objects.filter(name="gpu2").update(address="gpu1")
+    assert doctor("--only", "ssh")[0] == 0
     assert not (node.home / "probe").exists()
     assert not (data_dir / "ssh").exists()
 

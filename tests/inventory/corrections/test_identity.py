@@ -4,6 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from seatrial.core.errors import Invalid
 from seatrial.inventory import identity
+from seatrial.inventory.corrections import renaming, retiring
 from seatrial.inventory.models import Asset, Placement, Transport
 from seatrial.inventory.services import nodes, snapshots
 
@@ -107,3 +108,40 @@ def test_the_queries_do_not_grow_with_the_names(world, site):
         return len(captured)
 
     assert queries(2) == queries(50) >= queries(1001)
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_one_card_does_not_join_two_machines_with_one_short_name(site, is_listed):
+    site.smi("gpu7.east", "a", "b", "c", "d")
+    if is_listed:
+        site.bring("node,rack\ngpu7.west,a1\n")
+    assert site.smi("gpu7.west", "a", "e", "1", "2").parts[0].node == "gpu7.west"
+
+
+def test_one_machine_may_have_two_domains(site):
+    site.smi("gpu7.ib", "a", "b")
+    assert site.smi("gpu7.mgmt", "a", "b").parts[0].node == "gpu7.ib"
+
+
+def test_two_known_nodes_may_swap_their_gpus(site):
+    for name, uuids in (("g.east", "ab"), ("g.west", "cd"), ("g.east", "cd"), ("g.west", "ab")):
+        assert site.smi(name, *uuids).parts[0].node == name
+    assert [node.impairment for node in Asset.objects.all()] == ["", ""]
+
+
+def test_a_retired_twin_does_not_swallow_the_reports_of_the_record_in_use(world, site):
+    node, twin = site.node("gpu7"), site.twin("gpu7.example.com", "gpu7")
+    retiring.retire(world.operator, [twin], "A duplicate")
+    assert site.send("gpu7") == (node, "changed")
+
+
+def test_a_node_that_can_be_reached_takes_its_gpus_back_from_a_twin(world, site):
+    [node] = world.fleet("gpu7")
+    site.twin("GPU7", "gpu7")
+    host = world.discover("gpu7").hosts.get()
+    assert (host.state, host.asset, node.devices.gpus().fitted().count()) == ("read", node, 2)
+
+
+def test_a_renamed_node_with_a_new_board_is_known_by_its_adapters(world, site):
+    node = renaming.rename(world.operator, site.node("gpu1"), "a1")
+    assert site.node("gpu1", "a-new-board", nics=site.snapshot("gpu1").nics) == node

@@ -108,7 +108,7 @@ def test_the_way_to_reach_it_and_its_baselines_come_along(world):
 
 def test_two_machines_are_not_merged(world, site):
     one, other = site.node("gpu1"), site.node("gpu2")
-    with pytest.raises(Conflict, match="other GPUs and other names"):
+    with pytest.raises(Conflict, match="other hardware and other names"):
         merging.merge(world.operator, one, other)
     site.slurm(a1="IDLE", a2="IDLE")
     for name, team in (("a1", world.team), ("a2", world.other_team)):
@@ -163,3 +163,10 @@ def test_a_node_that_a_change_has_touched_stays_and_one_that_it_skipped_may_go(w
         for path in ("/changes/{}/", "/changes/{}/evidence/", "/api/v1/changes/{}/", "/changes/"):
             assert client.get(path.format(each.pk)).status_code == 200
     assert world.work(change) == "rolled_back"
+
+
+def test_a_machine_that_gave_its_board_away_is_not_merged_with_the_one_that_has_it(world, site):
+    giver, taker = site.node("gpu1"), site.node("gpu2")
+    site.node("gpu2", "gpu1", nics=site.snapshot("gpu2").nics)
+    with pytest.raises(Conflict, match="two machines"):
+        merging.merge(world.operator, taker, giver)

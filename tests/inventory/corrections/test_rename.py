@@ -4,8 +4,10 @@ from seatrial.changes.models import Baseline
 from seatrial.changes.services import rollout_controls
 from seatrial.core.errors import Conflict
 from seatrial.core.models import AuditEntry
-from seatrial.inventory.corrections import renaming
-from seatrial.inventory.models import PlannedLink, Transport
+from seatrial.inventory.connectors.simulated.machine import Machine
+from seatrial.inventory.corrections import renaming, retiring
+from seatrial.inventory.models import Asset, PlannedLink, Transport
+from seatrial.inventory.sources import bmcs
 from seatrial.repairs import services as repairs
 from tests.world import GOOD, OLD
 
@@ -43,6 +45,8 @@ def test_a_name_that_would_lead_to_another_node_is_refused(world, site, api):
 
     assert "merge them" in refusal("GPU1")
     assert "not a host name" in refusal("-oProxyCommand=x", 400)
+    site.node("gpu1.example.com", "gpu1")
+    assert "gpu1 reports as" in refusal("gpu1.example.com")
     renaming.rename(world.operator, one, "a1")
     assert "what its scheduler calls it" in refusal("gpu1")
 
@@ -65,6 +69,7 @@ def test_a_change_ends_before_a_rename_and_can_be_rolled_back_after(world, signe
             renaming.rename(world.operator, each, "a1")
     assert (world.work(change), world.machine("gpu1").driver) == ("completed", GOOD)
     renaming.rename(world.operator, node, "a1")
+    retiring.retire(world.operator, [control], "Sold")
     assert Baseline.objects.filter(asset__name="a1").exists()
     rollout_controls.roll_back(world.operator, change, "Not wanted")
     client = signed_in(world.operator)
@@ -78,3 +83,20 @@ def test_an_open_repair_refuses_it(world):
     repair = repairs.open_repair(world.operator, node, "A fan")
     with pytest.raises(Conflict, match=repair.reference):
         renaming.rename(world.operator, node, "a1")
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_its_old_name_stops_leading_to_it_once_another_machine_answers(world, is_listed):
+    [old] = world.fleet("gpu1")
+    renaming.rename(world.operator, old, "spare1")
+    if is_listed:
+        Asset.objects.create(cluster=world.cluster, name="gpu1")
+    with world.host("gpu1").state() as state:
+        state.machine = Machine.hgx("a-new-machine", gpus=2)
+    assert world.discover("gpu1").hosts.get().state == "read"
+    assert [node.reached_as for node in Asset.objects.nodes()] == ["gpu1", "spare1"]
+
+
+def test_an_ip_address_does_not_choose_the_bmc(world):
+    node = Asset.objects.create(cluster=world.cluster, name="gpu7", address="10.0.0.7")
+    assert bmcs.own_address(node, "{name}-bmc{number}") == "gpu7-bmc7"

@@ -4,7 +4,9 @@ import pytest
 from django.utils import timezone
 
 from seatrial.changes.services import planning, rollout_controls
+from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict
+from seatrial.core.services import clusters
 from seatrial.incidents import services as incidents
 from seatrial.inventory.corrections import retiring
 from seatrial.inventory.faults.from_logs import observe_xids
@@ -138,3 +140,19 @@ def test_a_repair_at_work_refuses_it_and_one_that_waits_is_closed(world):
     retiring.retire(world.operator, [node], "Scrapped")
     world.work(later=timedelta(minutes=5))
     assert (Repair.objects.get().state, world.held()) == ("closed", [])
+
+
+def test_a_hold_that_a_retirement_overtakes_is_refused(world, site):
+    node = site.node("gpu1")
+    retiring.retire(world.operator, [node], "Sold")
+    with pytest.raises(Conflict, match="gpu1 is retired"):
+        holds.place(world.operator, node, "A fan")
+
+
+def test_it_may_join_another_cluster_and_then_cannot_be_in_both(world):
+    [node] = world.fleet("gpu1")
+    retiring.retire(world.operator, [node], "Moved")
+    west = clusters.create(Actor.shell(), "west")
+    assert world.discover("gpu1", cluster=west).hosts.get().state == "read"
+    with pytest.raises(Conflict, match="in use as another node"):
+        retiring.bring_back(world.operator, [node])

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from seatrial.core.errors import Conflict
 from seatrial.core.models import AuditEntry
-from seatrial.inventory.corrections import retiring
+from seatrial.inventory.corrections import merging, retiring
 from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.formats.file_reader import read
 from seatrial.inventory.imports.stores import STORES
@@ -21,6 +21,7 @@ from seatrial.inventory.models import (
     Import,
     ImportStep,
     JournalEntry,
+    Placement,
     Pool,
     Report,
     Version,
@@ -302,3 +303,21 @@ def test_what_was_seen_since_the_first_release_stays(files):
     probe()
     files.withdraw(imported)
     assert (Device.objects.gpus().count(), driver()) == (2, "580.95.05")
+
+
+def test_gpus_do_not_go_back_into_a_node_that_has_been_retired(files, world):
+    files.bring(XML, node="gpu1")
+    files.bring(other(XML), node="gpu2")
+    wrong = files.bring(on(5, "580.95.05"), node="gpu2")
+    retiring.retire(world.operator, [Asset.objects.get(name="gpu1")], "Sold")
+    files.withdraw(wrong)
+    assert not Device.objects.fitted().filter(asset__name="gpu1").exists()
+    assert not Placement.objects.filter(asset__name="gpu1", until=None).exists()
+    assert {x.uid[:8] for x in Device.objects.gpus().fitted()} & {"GPU-1111"} == set()
+
+
+def test_a_merged_node_outlasts_the_file_that_added_one_of_its_records(files, world):
+    typo = files.bring(XML, node="gup1")
+    twin = Asset.objects.create(cluster=world.cluster, name="gpu1")
+    merging.merge(world.operator, Asset.objects.get(name="gup1"), twin)
+    assert files.withdraw(typo)["kept", "node"] == ["gup1"]
