@@ -70,9 +70,11 @@ def create(file: str, username: str | None, and_submit: bool) -> None:
     _say_state(made := api.json_of(answer))
     if answer.status_code == 200:
         note(f"This plan was already submitted, as {made['reference']}. Nothing was changed.")
+        if made["state"] not in ("draft", *UNDER_WAY):
+            note(f"To run it again, submit what `seatrial change clone {made['reference']}` makes.")
     for other in _open_changes(api, q=made["title"]) if and_submit else ():
         is_namesake = (other["title"], other["cluster"]) == (made["title"], made["cluster"])
-        if is_namesake and other["id"] < made["id"]:
+        if is_namesake and other["id"] != made["id"]:
             note(f"{other['reference']} has the same title, and is still open.")
 
 
@@ -209,11 +211,10 @@ def watch(reference: str, timeout_s: int | None) -> None:
     from seatrial.console.cli.client import Unavailable
 
     api = connect()
-    found = _change(api, reference)
     try:
-        found = _follow(api, found, timeout_s)
+        found = _follow(api, _change(api, reference), timeout_s)
     except Unavailable as error:
-        note(f"{error} The outcome of {found['reference']} is not known.")
+        note(f"{error} The outcome of {reference} is not known.")
         raise click.exceptions.Exit(UNFINISHED_STATUS) from None
     _say_state(found)
     if tally := sorted(found["tally"].items()):

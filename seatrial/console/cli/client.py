@@ -84,7 +84,11 @@ class Client:
             page = self.get(path, **query, limit=_PAGE_SIZE, offset=len(rows))
             rows += page["results"]
             if not page["next"]:
-                return rows
+                break
+        # A misspelt cluster must not pass for an empty one. A team's owner is shown no clusters.
+        if not rows and query.get("cluster") and self.rows("clusters/"):
+            self.cluster(query["cluster"])
+        return rows
 
     def cluster(self, name: str | None) -> Row:
         """The named cluster, or the only one."""

@@ -27,6 +27,7 @@ def test_the_statuses_are_those_of_the_model():
 
 def test_each_filter_narrows_the_list(shell, fleet):
     model = Asset.objects.first().gpu_model
+    clusters.create(Actor.shell(), "west")
     expected = {
         (): "gpu[08-10]",
         ("gpu09", "gpu[10-20]"): "gpu[09-10]",
@@ -129,3 +130,10 @@ def test_the_manual_names_every_variable():
     page = (ROOT / "docs/how-to/use-the-inventory.md").read_text()
 
     assert [name for name in ansible.VARIABLES if f"`seatrial_{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("command", ["nodes", "holds", "ansible-inventory"])
+def test_a_misspelt_cluster_does_not_pass_for_an_empty_one(shell, world, command):
+    assert "There is no cluster “mian”" in shell.refusal(command, "--cluster", "mian")
+    shell.use_token_of(world.owner)
+    shell.ok(command, "--cluster", "main")

@@ -56,6 +56,24 @@ def test_an_edited_plan_is_a_new_change_and_the_old_one_is_pointed_out(pipeline,
     assert Change.objects.filter(state="in_review").count() == 2
 
 
+def test_a_reverted_edit_points_out_the_change_that_the_edit_made(pipeline, world, plan):
+    old = submit(pipeline, plan.to_yaml()).stdout.split()[0]
+    rollout_controls.cancel(world.operator, Change.objects.get(), "")
+    edited = submit(pipeline, plan.to_yaml().replace("size: 2", "size: 3")).stdout.split()[0]
+
+    said = submit(pipeline, plan.to_yaml()).stderr
+
+    assert f"{edited} has the same title, and is still open." in said
+    assert f"`seatrial change clone {old}`" in said
+
+
+@pytest.mark.parametrize("title", ["null", "Ålesund’s “GPUs” " + "x " * 80 + "x"])
+def test_a_plan_is_known_again_whatever_its_title(pipeline, world, plan, title):
+    text = world.plan("gpu1", title=title).to_yaml()
+    assert submit(pipeline, text).stdout == submit(pipeline, text).stdout
+    assert Change.objects.count() == 1
+
+
 def test_an_edit_that_cannot_be_submitted_is_not_stored(pipeline, world, plan):
     reference = submit(pipeline, plan.to_yaml()).stdout.split()[0]
     blocked = world.plan("gpu9").to_yaml()
@@ -127,7 +145,8 @@ def test_watch_claims_no_outcome_if_the_console_stays_away(pipeline, world, plan
 
     monkeypatch.setattr(following, "pause", go_away)
     monkeypatch.setattr(following, "PATIENCE_S", 0)
-    done = pipeline.run("change", "watch", change.reference)
+    for _ in ("it goes away", "it is away from the start"):
+        done = pipeline.run("change", "watch", change.reference)
 
-    assert done.exit_code == 3
-    assert done.stderr.endswith(f"The outcome of {change.reference} is not known.\n")
+        assert done.exit_code == 3
+        assert done.stderr.endswith(f"The outcome of {change.reference} is not known.\n")
