@@ -34,6 +34,8 @@ def take(
         "hostname": uname.nodename,
         "time_zone": system.time_zone(root),
         "boot_id": system.boot_id(root),
+        "system_uuid": system.read(root / "sys/class/dmi/id/product_uuid"),
+        "system_serial": system.read(root / "sys/class/dmi/id/product_serial"),
         "epoch": _epoch(state) if state else None,
         "os": system.operating_system(root),
         "architecture": uname.machine,

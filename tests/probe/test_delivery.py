@@ -53,7 +53,11 @@ def test_an_older_python_says_so():
 
 def test_the_archive_run_by_hand_prints_a_snapshot(root, tmp_path):
     (archive := tmp_path / "probe.pyz").write_bytes(probe_zipapp.archive())
+    (dmi := root.path / "sys/class/dmi/id").mkdir(parents=True, exist_ok=True)
+    (dmi / "product_uuid").write_text("e7b45c00\n")
+    (dmi / "product_serial").write_text("S417X01\n")
     printed = json.loads(subprocess.check_output([sys.executable, "-I", "-S", archive]))
+    assert (printed["system_uuid"], printed["system_serial"]) == ("e7b45c00", "S417X01")
     assert (printed["boot_id"], printed["problems"][0]["kind"]) == (root.boot_id, "no_gpu")
 
 

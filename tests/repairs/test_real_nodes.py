@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from seatrial.core.errors import Conflict, Invalid
-from seatrial.inventory.models import Source
+from seatrial.inventory.models import Asset, Source
 from seatrial.inventory.services import discovery, sources
 from seatrial.repairs import services
 from tests.changes.procedures.bmc import UpdatingBmc
@@ -21,6 +21,7 @@ from tests.rigs.console import eventually
 pytestmark = pytest.mark.slow
 
 TURN = timedelta(seconds=6)
+SYSTEM_UUID = "e7b45c00-8909-11eb-8000-7cc255106afe"
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ def waiting(shop, configure):  # noqa: F811
         configure({"credentials.bmc": login | credential})
         real_fleet(shop, "gpu1")
         shop.start_run()
+        Asset.objects.update(system_uuid=SYSTEM_UUID, system_serial="S417X01")
         services.open_repair(shop.operator, shop.node("gpu1"), "It hangs")
         return shop.settle()
 
@@ -46,7 +48,7 @@ def by_ipmi(shop, address):
 
 def test_ipmitool_cycles_the_power_once(shop, waiting, tmp_path, program):
     repair, power = waiting(ipmi), tmp_path / "bmc/power"
-    with ipmi.ipmi_sim(power.parent, program) as port:
+    with ipmi.ipmi_sim(power.parent, program) as port:  # it has no serial number to give
         by_ipmi(shop, f"127.0.0.{{number}}:{port}")
         services.allow(shop.operator, repair, "power_cycle")
         shop.settle()
@@ -55,6 +57,16 @@ def test_ipmitool_cycles_the_power_once(shop, waiting, tmp_path, program):
         shop.lose_power("gpu1")
         assert shop.settle(later=TURN).state == "back_in_service"
     assert power.read_text().split() == ["1", "0", "1"]
+
+
+def test_no_power_is_cut_by_another_machines_bmc(shop, waiting, tmp_path, program):
+    repair, power = waiting(ipmi), tmp_path / "bmc/power"
+    with ipmi.ipmi_sim(power.parent, program, "S417X02") as port:
+        by_ipmi(shop, f"127.0.0.{{number}}:{port}")
+        services.allow(shop.operator, repair, "power_cycle")
+        repair = shop.settle()
+    assert (repair.state, power.read_text().split()) == ("waiting", ["1"])
+    assert "serial number S417X02, and gpu1 reported S417X01" in repair.attempts.last().detail
 
 
 def test_no_power_is_cut_at_an_address_that_is_in_doubt(shop, waiting):
@@ -79,7 +91,7 @@ def test_no_rung_is_taken_where_a_scheduler_could_start_a_job(shop, waiting):
         services.allow(shop.operator, repair)
 
 
-def test_redfish_leaves_a_node_that_is_off_and_cycles_one_that_is_on(shop, waiting, certificate):  # noqa: F811
+def test_redfish_cycles_only_the_right_node_and_only_if_it_is_on(shop, waiting, certificate):  # noqa: F811
     with UpdatingBmc(certificate) as bmc:
         repair = waiting(redfish, ca_file=str(bmc.certificate))
         settings = {"hosts": "gpu1", "address": f"{bmc.url}/{{name}}", "credential": "bmc"}
@@ -94,11 +106,16 @@ def test_redfish_leaves_a_node_that_is_off_and_cycles_one_that_is_on(shop, waiti
         repair = shop.settle()
         assert (repair.state, bmc.reset_types) == ("waiting", [])
 
-        bmc.power = "On"
+        bmc.power, bmc.identity = "On", {"UUID": SYSTEM_UUID.replace("afe", "b08")}
+        services.allow(shop.operator, repair)
+        repair = shop.settle()
+        assert (repair.state, bmc.reset_types) == ("waiting", [])
+
+        bmc.identity = {"UUID": SYSTEM_UUID.upper()}
         services.allow(shop.operator, repair)
         shop.settle()
         repair = shop.settle(later=TURN)
-    assert tried(repair) == [("power_cycle", "stopped"), ("power_cycle", "passed")]
+    assert tried(repair) == [("power_cycle", "stopped")] * 2 + [("power_cycle", "passed")]
     assert bmc.reset_types == ["ForceOff", "On"]
 
 

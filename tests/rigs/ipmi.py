@@ -16,8 +16,17 @@ mc_enable 0x20
 """
 
 
+def _fru(serial):
+    """The command that gives the BMC a FRU with a product area, laid out as IPMI defines it."""
+    texts = [b"Rig", b"Server", b"", b"", serial.encode(), b"", b""]
+    fields = b"".join(bytes([0xC0 + len(text)]) + text for text in texts) + b"\xc1"
+    header, area = bytes([1, 0, 0, 0, 1, 0, 0]), (bytes([1, 8, 0]) + fields).ljust(63, b"\0")
+    data = [byte for part in (header, area) for byte in (*part, -sum(part) % 256)]
+    return f"mc_add_fru_data 0x20 0 {len(data)} data {' '.join(map(hex, data))}\n"
+
+
 @contextmanager
-def ipmi_sim(folder, program):
+def ipmi_sim(folder, program, serial=None):
     """Yields its port. The file `power` has each state that the power has had, one a line."""
     program("ipmitool")
     with socket.socket(type=socket.SOCK_DGRAM) as free:
@@ -25,7 +34,7 @@ def ipmi_sim(folder, program):
         port = free.getsockname()[1]
     (folder / "state").mkdir(parents=True)
     (folder / "power").write_text("1\n")
-    (folder / "bmc.emu").write_text(_EMULATION)
+    (folder / "bmc.emu").write_text(_EMULATION + (_fru(serial) if serial else ""))
     (folder / "chassis").write_text(
         f'#!/bin/sh\ncd "{folder}"\ncase "$*" in\n'
         '  *"get power") echo "power:$(tail -n 1 power)" ;;\n'

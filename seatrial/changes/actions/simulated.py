@@ -15,6 +15,9 @@ class PowerCycle(power.IpmiCycle):
             SimulatedHost(simulated_fleet_dir() / self.node.reached_as).cycle_power()
         return "on"
 
+    def serials(self) -> dict[str, str]:
+        return {}
+
 
 KINDS: dict[str, Callable[[Asset, Mapping[str, str]], Action]] = {
     "redfish.power_cycle": PowerCycle,

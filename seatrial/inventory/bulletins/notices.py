@@ -1,9 +1,12 @@
 """Tells a cluster's staff of new exposures: from a new bulletin, a revision, or a node's driver."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from datetime import timedelta
 
 from django.db import transaction
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.http import urlencode
 
 from seatrial.core.text import count, some
@@ -16,48 +19,62 @@ from seatrial.notifications import services as outbox
 from seatrial.notifications.models import Notice
 
 _BULLETINS_DESCRIBED = 10
+# More nodes with the same CVEs wait for this, or a rollout would make a notice of every wave.
+_SAME_CVES_EVERY = timedelta(hours=1)
 
 
 def sweep() -> None:
     """Periodic, so that a folder of bulletins or a newly discovered rack makes one notice."""
-    exposed = defaultdict(list)
+    cohorts = defaultdict(list)
     for cohort in FleetExposure(Asset.objects.nodes()).cohorts:
-        if cohort.exposed_to:
-            exposed[cohort.cluster_id].append(cohort)
+        cohorts[cohort.cluster_id].append(cohort)
     told = dict(ExposureRecord.objects.values_list("cluster", "nodes"))
-    for cluster_id in sorted(exposed.keys() | told.keys()):
-        if _by_cves(exposed[cluster_id]) != told.get(cluster_id, {}):
-            _update(cluster_id, exposed[cluster_id])
+    for cluster_id in sorted(cohorts.keys() | told.keys()):
+        stored = told.get(cluster_id, {})
+        if _by_cves(cohorts[cluster_id], _by_node(stored)) != stored:
+            _update(cluster_id, cohorts[cluster_id])
 
 
-def _cves(exposures: list[Exposure]) -> list[str]:
+def _cves(exposures: Iterable[Exposure]) -> list[str]:
     return exposure.cves_of(exposure.open_flaws(exposures))
 
 
-def _by_cves(cohorts: list[Cohort]) -> dict[str, list[int]]:
-    nodes: dict[str, list[int]] = defaultdict(list)
+def _by_node(by_cves: dict[str, list[int]]) -> dict[int, str]:
+    return {pk: cves for cves, pks in by_cves.items() for pk in pks}
+
+
+def _by_cves(cohorts: list[Cohort], told: dict[int, str]) -> dict[str, list[int]]:
+    """A node whose driver is not known, as while it boots, keeps what was told of it."""
+    nodes = defaultdict(list)
     for cohort in cohorts:
-        nodes["\n".join(_cves(cohort.exposed_to))] += [node.pk for node in cohort.nodes]
-    return {cves: sorted(pks) for cves, pks in nodes.items()}
+        cves = "\n".join(_cves(cohort.exposed_to))
+        for node in cohort.nodes:
+            nodes[cves if cohort.driver else told.get(node.pk, "")].append(node.pk)
+    return {cves: sorted(pks) for cves, pks in nodes.items() if cves}
 
 
 @transaction.atomic
 def _update(cluster_id: int, cohorts: list[Cohort]) -> None:
     record, _ = ExposureRecord.objects.select_for_update().get_or_create(cluster_id=cluster_id)
-    told = {pk: cves for cves, pks in record.nodes.items() for pk in pks}
+    told, now = _by_node(record.nodes), timezone.now()
     news: dict[bool, list[tuple[Exposure, list[str]]]] = defaultdict(list)
     for cohort in cohorts:
         alike = defaultdict(list)
         for node in cohort.nodes:
             alike[told.get(node.pk, "")].append(node.name)
         for cves, names in alike.items():
-            known = set(cves.split("\n"))
-            fresh = (each for each in cohort.exposed_to if not known.issuperset(each.open_cves))
-            news[cohort.simulated] += [(each, names) for each in fresh]
-    for simulated, found in news.items():
-        if found:
+            for each in cohort.exposed_to:
+                if not set(cves.split("\n")).issuperset(each.open_cves):
+                    news[cohort.simulated].append((each, names))
+    if news:
+        named = {*record.cves, *_cves(each for found in news.values() for each, _ in found)}
+        too_soon = record.told_at and now < record.told_at + _SAME_CVES_EVERY
+        if too_soon and named == set(record.cves):
+            return
+        for simulated, found in news.items():
             _write(record, simulated, found)
-    record.nodes = _by_cves(cohorts)
+        record.cves, record.told_at = sorted(named), now
+    record.nodes = _by_cves(cohorts, told)
     record.save()
 
 

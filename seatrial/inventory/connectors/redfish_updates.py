@@ -139,6 +139,11 @@ class Updater:
     def is_off(self, system: str) -> bool:
         return self.bmc.get(system).get("PowerState") == "Off"
 
+    def identity(self, system: str) -> list[str]:
+        """Its UUID, serial number and SKU. Each is empty if the BMC gives none."""
+        found = self.bmc.get(system)
+        return [str(found.get(key) or "") for key in ("UUID", "SerialNumber", "SKU")]
+
     def last_restart(self) -> str:
         """The BMC's own `LastResetTime`, unparsed. Empty if it gives none."""
         own = self._resources("Manager")

@@ -31,7 +31,7 @@ _GROUPS = {"rack": "rack", "pool": "pool", "nvlink_domain": "NVLink domain"}
 # Taken from the record that was read last or, where that has none, from the other.
 _OBSERVED = (
     *("observed_at", "report_changed_at", "host_identity", "architecture", "hostname"),
-    *("time_zone", "nvlink_fabric", "gpu_model", "gpu_count"),
+    *("time_zone", "nvlink_fabric", "gpu_model", "gpu_count", "system_uuid", "system_serial"),
 )
 
 

@@ -195,6 +195,8 @@ class Snapshot(Reported):
     hostname: Word | None = None
     time_zone: Word | None = None
     boot_id: Word | None = None
+    system_uuid: Word | None = None  # of SMBIOS, as is the serial; only root can read them
+    system_serial: Word | None = None
     epoch: Word | None = None
     os: Word | None = None
     architecture: Word | None = None

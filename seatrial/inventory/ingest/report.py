@@ -101,6 +101,8 @@ def _begin(intake: Intake, snapshot: Snapshot, contacted: bool) -> bool:
     node.architecture = snapshot.architecture or node.architecture
     node.hostname = snapshot.hostname or node.hostname
     node.time_zone = snapshot.time_zone or node.time_zone
+    node.system_uuid = snapshot.system_uuid or node.system_uuid
+    node.system_serial = snapshot.system_serial or node.system_serial
     if contacted:
         node.problems = [problem.model_dump() for problem in snapshot.problems]
     return True

@@ -154,7 +154,7 @@ ASSETS = Table(
     (
         *("name", "observed_at", "report_changed_at", "unreachable", "impairment", "problems"),
         *("architecture", "hostname", "time_zone", "gpu_model", "gpu_count", "nvlink_fabric"),
-        "emptied_slots",
+        *("emptied_slots", "system_uuid", "system_serial"),
     ),
     witnesses=("observed_at",),
     parts=(Alias, Event, Hold, Placement, NodeLayout, Switch),

@@ -210,6 +210,8 @@ class Asset(models.Model):
     architecture = models.CharField(max_length=120, blank=True)
     hostname = models.CharField(max_length=120, blank=True, help_text="What it calls itself.")
     time_zone = models.CharField(max_length=120, blank=True, help_text="That of its logs.")
+    system_uuid = models.CharField(max_length=120, blank=True, help_text="To know its BMC by.")
+    system_serial = models.CharField(max_length=120, blank=True, help_text="To know its BMC by.")
     gpu_model = models.CharField(max_length=120, blank=True)
     gpu_count = models.PositiveSmallIntegerField(default=0, help_text="Counts missing GPUs too.")
     nvlink_fabric = models.CharField(

@@ -8,6 +8,8 @@ class ExposureRecord(models.Model):
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="+")
     nodes = models.JSONField(default=dict, help_text="Their IDs, by the CVEs that they have open.")
+    cves = models.JSONField(default=list, help_text="All that any notice has named.")
+    told_at = models.DateTimeField(null=True, help_text="When the last notice was written.")
 
     def __str__(self) -> str:
         return f"Exposures in {self.cluster}"

@@ -22,6 +22,7 @@ class UpdatingBmc(Bmcs):
         self.offers, self.in_action_info = ["GracefulRestart"], False
         self.reset_types, self.power, self.refusals_of_on = [], "On", 0
         self.last_restart, self.restarts_itself = "2026-03-01T08:00:00Z", False
+        self.identity = {}
 
     def _page_of_tasks(self, skip, size=50):
         links = [{"@odata.id": each} for each in self.tasks]
@@ -47,6 +48,7 @@ class UpdatingBmc(Bmcs):
             else:
                 reset["ResetType@Redfish.AllowableValues"] = self.offers
             state = {"PowerState": self.power, "LastResetTime": self.last_restart}
+            state |= self.identity
             documents[f"{base}/0"] = {"Actions": {f"#{kind}.Reset": reset}, **state}
         return (
             (200, documents[path]) if path in documents else super().answer(f"/gpu1{path}", query)

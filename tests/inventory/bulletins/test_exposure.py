@@ -17,6 +17,7 @@ from seatrial.core.errors import Forbidden
 from seatrial.core.models import Role
 from seatrial.core.services import clusters
 from seatrial.inventory.bulletins import notices
+from seatrial.inventory.formats.settings import NONE
 from seatrial.inventory.ingest import record_versions
 from seatrial.inventory.models import Asset, Import, Pool, Report, Version
 from seatrial.inventory.services import allocations, withdrawals
@@ -198,13 +199,14 @@ def test_the_history_runs_from_the_release_and_follows_each_driver(world, viewer
     assert [each["most_exposed"] for each in history] == [3, 3, 3, 2, 2, 1, *[2] * 14, 3]
 
 
-def test_each_new_exposure_makes_one_notice_and_waits_for_an_operator(world):
-    def told():
-        before = set(Notice.objects.values_list("pk", flat=True))
-        notices.sweep()
-        notices.sweep()
-        return [(x.subject, sorted(x.nodes)) for x in Notice.objects.exclude(pk__in=before)]
+def told():
+    before = set(Notice.objects.values_list("pk", flat=True))
+    notices.sweep()
+    notices.sweep()
+    return [(x.subject, sorted(x.nodes)) for x in Notice.objects.exclude(pk__in=before)]
 
+
+def test_each_new_exposure_makes_one_notice_and_waits_for_an_operator(world):
     def waiting(actor=world.operator):
         return [entry.item.sentence for entry in AttentionList(actor, "exposure")[:]]
 
@@ -224,9 +226,32 @@ def test_each_new_exposure_makes_one_notice_and_waits_for_an_operator(world):
     running(world, NEWER, "gpu2")
     assert told() == waiting() == []
 
+    world.clock.move_to(timezone.now() + timedelta(hours=1))
     running(world, FIXED, "gpu2")
     assert told() == [("1 node in main newly exposed to bulletin 1", ["gpu2"])]
     assert f"{B}\n\nExposed: gpu2" in Notice.objects.first().body
+
+
+def test_a_rollout_to_an_exposed_driver_makes_a_notice_an_hour(world):
+    bring(world, FIRST)
+    running(world, OLD, "gpu1")
+    assert len(told()) == 1
+    for name in ("gpu2", "gpu3"):
+        running(world, OLD, name)
+        assert told() == []
+
+    world.clock.move_to(timezone.now() + timedelta(hours=1))
+    assert told() == [("2 nodes in main newly exposed to bulletin 1", ["gpu2", "gpu3"])]
+
+
+def test_a_driver_that_was_unloaded_for_a_while_is_no_new_exposure(world):
+    running(world, OLD, "gpu1")
+    bring(world, FIRST)
+    assert len(told()) == 1
+    for driver in (NONE, OLD):
+        world.clock.move_to(timezone.now() + timedelta(hours=1))
+        running(world, driver, "gpu1")
+        assert told() == []
 
 
 def test_more_nodes_and_bulletins_take_no_more_queries(world, signed_in):
