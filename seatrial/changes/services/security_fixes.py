@@ -47,10 +47,8 @@ def _draft(actor: Actor, fix: Fix, bulletins: Bulletins, procedure_name: str) ->
     actor.require(Permission.OPERATE, fix.cluster_id)
     assert fix.version
     exposed = set(Asset.objects.filter(pk__in=[node.pk for node in fix.nodes]))
-    targets, procedure = (
-        remediation.with_their_domains(exposed),
-        _procedure(exposed, procedure_name),
-    )
+    targets = remediation.with_their_domains(exposed)
+    procedure = _procedure(exposed, procedure_name)
     parameters = remediation.parameters_for(procedure, "driver", fix.version, {}, targets)
     named, left = exposure.name_bulletins(fix.exposures), list(_left(fix, bulletins, targets))
     description = [

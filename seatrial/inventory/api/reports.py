@@ -110,10 +110,8 @@ class Reports(Collection):
         self.actor.require_somewhere(Permission.OPERATE)
         given = self.given(Upload)
         cluster = clusters.choose(self.actor, given.pop("cluster"))
-        sent, itemise = (
-            uploads.to_import(given.pop("file"), given.pop("path")),
-            given.pop("itemise"),
-        )
+        sent = uploads.to_import(given.pop("file"), given.pop("path"))
+        itemise = given.pop("itemise")
         files = import_files(self.actor, cluster, sent, **given)
         if not itemise and all(file.problems for file in files):
             raise Invalid(*(f"{file.name}: {each}" for file in files for each in file.problems))
