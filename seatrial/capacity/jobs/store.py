@@ -124,8 +124,10 @@ class JobStore:
 
     def _write(self, jobs: list[Job], added: list[Job], changed: list[Job]) -> None:
         confirmed, rewritten = defaultdict(list), {job.pk for job in changed}
-        for job in jobs:
-            if job.pk and job.pk not in rewritten and job.state in Job.LIVE:
+        repeated = [job for job in jobs if job.pk and job.pk not in rewritten]
+        imported = journal.imported_among(JOBS, [job.pk for job in repeated if job.ended_at])
+        for job in repeated:
+            if job.state in Job.LIVE or job.pk in imported:
                 confirmed[job.seen_at].append(job.pk)
         for at, pks in confirmed.items():
             for piece in _pieces(pks):

@@ -180,6 +180,14 @@ def saw(table: Table, pk: int, fields: Iterable[str] | None = None) -> None:
         recorder.seen[table][pk].update(table.fields if fields is None else fields)
 
 
+def imported_among(table: Table, pks: Collection[int]) -> set[int]:
+    """For a poll: those that a file wrote, which it must mark as seen even if nothing is new."""
+    if _recorder.get():
+        return set()
+    entries = JournalEntry.objects.filter(table=table.name, row__in=pks)
+    return set(entries.values_list("row", flat=True))
+
+
 def end_step() -> None:
     """Saves the differences so far, and stops watching."""
     if recorder := _recorder.get():

@@ -17,6 +17,8 @@ from seatrial.inventory.journal.outcome import Fate
 from seatrial.inventory.models import Import
 from seatrial.inventory.services import withdrawals
 
+# A preview takes as long as the withdrawal. A file has a step for each node.
+_MOST_STEPS_TO_PREVIEW = 40
 _HEADINGS = {
     Fate.REMOVED: "Will be removed",
     Fate.RESTORED: "Will be put back",
@@ -61,7 +63,9 @@ def withdraw(request: Request, pk: int) -> HttpResponse:
             messages.success(request, f"Withdrew {imported}. {outcome.summary}")
             return redirect("imports")
     context: dict[str, object] = {"imported": imported, "form": form}
-    if not imported.withdrawn_at:
+    if "preview" not in request.GET and imported.steps.count() > _MOST_STEPS_TO_PREVIEW:
+        context["is_long"] = True
+    elif not imported.withdrawn_at:
         outcome = withdrawals.withdraw(request.actor, imported, dry_run=True)
         groups = outcome.groups
         fates = {words: [x for x in groups if x.fate == fate] for fate, words in _HEADINGS.items()}

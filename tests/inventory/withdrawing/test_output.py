@@ -3,8 +3,12 @@
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
+from seatrial.capacity.jobs.job_rows import Run
+from seatrial.capacity.jobs.store import JobStore
+from seatrial.capacity.models import Job
 from seatrial.core.errors import Conflict
 from seatrial.core.models import AuditEntry
 from seatrial.inventory.corrections import merging, retiring
@@ -27,6 +31,7 @@ from seatrial.inventory.models import (
     Version,
 )
 from seatrial.inventory.services import allocations, nodes
+from seatrial.inventory.views import withdrawals as views
 from seatrial.monitoring.models import Minute
 from seatrial.repairs import opening
 from seatrial.repairs import services as repairs
@@ -321,3 +326,22 @@ def test_a_merged_node_outlasts_the_file_that_added_one_of_its_records(files, wo
     twin = Asset.objects.create(cluster=world.cluster, name="gpu1")
     merging.merge(world.operator, Asset.objects.get(name="gup1"), twin)
     assert files.withdraw(typo)["kept", "node"] == ["gup1"]
+
+
+def test_a_job_that_a_poll_has_repeated_stays(files, world):
+    imported = bring_kind(files, "slurm-sacct")
+    job = Job.objects.exclude(ended_at=None).first()
+    polled = Job(key=job.key, state=job.state, reason=job.reason, ended_at=job.ended_at)
+    polled.started_at, polled.seen_at = job.started_at, timezone.now() + timedelta(minutes=1)
+    JobStore(world.cluster, job.scheduler).store([Run(polled, job.node_list.split(","))])
+    files.withdraw(imported)
+    assert list(Job.objects.all()) == [job]
+
+
+def test_the_page_previews_a_large_file_only_on_request(files, world, signed_in, monkeypatch):
+    monkeypatch.setattr(views, "_MOST_STEPS_TO_PREVIEW", 0)
+    path = reverse("import-withdraw", args=[files.bring(XML, node="gpu1").pk])
+    client = signed_in(world.operator)
+    first, asked = client.get(path).text, client.get(path, {"preview": 1}).text
+    assert "which is about gpu1" in first
+    assert ("Will be removed" in first, "Will be removed" in asked) == (False, True)
