@@ -11,7 +11,7 @@ from seatrial.changes.services import approval, comments, planning, policy, wind
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.models import Role
-from seatrial.core.services import clusters, people
+from seatrial.core.services import clusters, people, sso
 from tests.world import GOOD, SLOW
 
 HOUR = timedelta(hours=1)
@@ -94,6 +94,42 @@ def test_a_plan_that_too_few_could_approve_is_blocked(strict, why):
 
     planning.edit(strict.operator, change, strict.plan("gpu1", emergency="A known exploit"))
     assert planning.submit(submitter, change).approvers_needed == 1
+
+
+def test_members_of_a_group_count_once_they_have_signed_in(strict):
+    people.update_user(strict.admin, strict.second.user, is_active=False)
+    people.update_user(strict.admin, strict.owner.user, is_active=False)
+    sso.map_group(strict.admin, "cab", Role.APPROVER)
+    sso.map_group(strict.admin, "vision", Role.TEAM_OWNER, team=strict.team)
+    change = planning.create(strict.operator, strict.plan("gpu1"))
+    west = clusters.create(strict.admin, "west")
+    sso.map_group(strict.admin, "west-cab", Role.APPROVER, cluster=west)
+
+    approvers, owners = preflight.of_change(change).blockers
+    assert approvers.endswith("A member of cab counts once they have signed in.")
+    assert owners.endswith("A member of vision counts once they have signed in.")
+
+    sso.admit(sso.Claims("https://id.example.org", "1", "newcomer", "", ["cab", "vision"]))
+    assert not preflight.of_change(change).blockers
+
+
+def test_a_change_in_review_warns_once_too_few_are_left_to_approve_it(strict, signed_in):
+    change, client = strict.submitted("gpu1"), signed_in(strict.operator)
+
+    def warnings():
+        found = [it for it in client.read(f"changes/{change.pk}/")["warnings"] if "nobody" in it]
+        assert ("nobody who is left" in client.get(f"/changes/{change.pk}/").text) == bool(found)
+        return " ".join(found)
+
+    approve(change, strict.approver)
+    people.set_password(strict.admin, strict.approver.user, None)
+    assert not warnings(), "an approval that was given still counts"
+    people.update_user(strict.admin, strict.second.user, is_active=False)
+    people.revoke_role(strict.admin, strict.owner.grants[0])
+    assert "1 more approver, an owner of Vision" in warnings()
+    strict.person("third", Role.APPROVER)
+    strict.person("heir", Role.TEAM_OWNER, team=strict.team)
+    assert not warnings()
 
 
 def test_an_owner_who_wrote_the_plan_cannot_be_the_one_to_agree(strict):

@@ -158,7 +158,8 @@ class ChangeDetailSerializer(ChangeSerializer):
         return self._preflight.blockers
 
     def get_warnings(self, change: Change) -> list[str]:
-        return self._preflight.warnings
+        sees_all = change_overview.sees_all(self.actor, change)
+        return [*(approval.warnings(change) if sees_all else []), *self._preflight.warnings]
 
     def get_missing(self, change: Change) -> str:
         return str(approval.missing(change)) if change.needs_approval else ""

@@ -83,6 +83,18 @@ def missing(change: Change) -> Missing:
     return _missing(change, _approvers_so_far(change))
 
 
+def warnings(change: Change) -> list[str]:
+    """Says so if reviewers have left since it was submitted, and too few remain."""
+    if not change.needs_approval:
+        return []
+    if not (short := _missing(change, [*_approvers_so_far(change), *_reviewers(change)])):
+        return []
+    return [
+        f"It needs approvals that nobody who is left can give: {short}. "
+        "Ask an administrator to give the role to someone who had no hand in the plan."
+    ]
+
+
 def conflict_of_interest(actor: Actor, change: Change) -> ConflictOfInterest | None:
     """The actor's conflict of interest. None if their approval counts, or would add nothing."""
     recent = Sponsorships(change.contributors.all(), timezone.now())
@@ -218,6 +230,8 @@ def _answer(
         if tie.others or not exception:
             raise Conflict(str(tie))
         comment = required(comment, "a reason for the exception, as your comment", field="comment")
+    if not approved:
+        comment = required(comment, "a reason for rejecting it", field="comment")
     answer = Approval.objects.create(
         revision=change.submitted,
         user=actor.user,
@@ -225,9 +239,7 @@ def _answer(
         exception=tie.act if tie else "",
         shared_sponsor=_shared_sponsor(actor, change) if approved else "",
         as_approver=actor.can(Permission.APPROVE, change.cluster_id),
-        comment=comment
-        if approved
-        else required(comment, "a reason for rejecting it", field="comment"),
+        comment=comment,
     )
     if answer.comment:
         change.comments.create(

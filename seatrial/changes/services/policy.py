@@ -12,7 +12,7 @@ from seatrial.changes.recurrence import Span
 from seatrial.core import audit
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
-from seatrial.core.models import Cluster, Grant, Role, Team, User
+from seatrial.core.models import Cluster, Grant, GroupRole, Role, Team, User
 from seatrial.core.permissions import Permission
 from seatrial.core.text import count, some
 from seatrial.core.validation import save_checked
@@ -81,10 +81,17 @@ def why_unmeetable(
             f"{what} needs {count(needed, 'approver')}, and {who} could approve this one. An "
             "approver must be able to sign in, and have had no hand in the plan. Ask an "
             f"administrator to give the role to {needed - len(approvers):,} more."
-        )
+        ) + _note_on_groups(cluster, Role.APPROVER)
     for team in teams:
         if not any(team.pk in each.teams_in(cluster.pk) for each in people):
             yield (
                 f"An owner of {team} must agree to a {frozen.risk}-risk change, and it has none "
                 "who can sign in and had no hand in the plan. Ask an administrator to give it one."
-            )
+            ) + _note_on_groups(cluster, Role.TEAM_OWNER, team)
+
+
+def _note_on_groups(cluster: Cluster, role: Role, team: Team | None = None) -> str:
+    """The identity provider names a group's members only as they sign in."""
+    rules = GroupRole.objects.filter(Q(cluster=None) | Q(cluster=cluster), role=role, team=team)
+    groups = sorted({rule.group for rule in rules})
+    return f" A member of {' or '.join(groups)} counts once they have signed in." if groups else ""

@@ -60,6 +60,7 @@ def change_detail(request: Request, pk: int) -> HttpResponse:
     if sees_all:
         answers = Approval.objects.filter(revision=change.revision_id or 0).select_related("user")
         context["tied_approvals"] = answers.exclude(exception="", shared_sponsor="")
+        context["approval_warnings"] = approval.warnings(change)
         context["draining"] = drain_status.of(actor, change)
         context["cause"] = cause_search.about(change)
         context["can_find_cause"] = cause_search.failed_unit(
