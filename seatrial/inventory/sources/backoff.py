@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from seatrial.core.leases import Lease
 from seatrial.core.text import count
+from seatrial.core.time_zones import site_time
 from seatrial.inventory.connectors.protocol import HostError, HostTimeout
 from seatrial.inventory.models import Source
 
@@ -34,7 +35,7 @@ class Backoff:
             return None
         return BackingOff(
             f"It has timed out {count(host['timeouts'], 'time')} running, and is not asked again "
-            f"before {timezone.localtime(until):%H:%M %Z}."
+            f"before {site_time(until)}."
         )
 
     def note(self, name: str, error: BaseException | None) -> None:

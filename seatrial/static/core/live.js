@@ -2,13 +2,15 @@
 //
 // A page asks for this on its <main>: data-live="SECONDS" is the longest time between refreshes,
 // and data-follow="key:cursor ..." names the streams that bring one at once. Scripts hear of each
-// by the event "refreshed".
+// by the event "refreshed". data-nodes="NUMBER" spaces out the refreshes of a page of many nodes.
 import { isInterrupting } from "./forms.js";
 import { identify, morph } from "./morph.js";
 import { announce } from "./news.js";
 import { follow, reportConnection } from "./streams.js";
 
 const SHORTEST_GAP_MS = 500;
+// About ten times what a node costs the server, which every viewer shares with the workers.
+const GAP_PER_NODE_MS = 4;
 const RETRY_MS = 3000;
 const MESSAGE_MS = 10_000;
 const main = document.querySelector("main");
@@ -24,15 +26,17 @@ async function refreshIfStale() {
   if (!stale || busy || document.hidden) return;
   [stale, busy] = [false, true];
   const began = performance.now();
-  // A page that is slow to make is asked for less often, so that it cannot crowd out the work.
   let gap = RETRY_MS;
   try {
-    if (await refresh()) gap = Math.max(SHORTEST_GAP_MS, performance.now() - began);
+    if (await refresh()) gap = gapAfter(performance.now() - began);
     else stale = true;
   } finally {
     setTimeout(() => { busy = false; refreshIfStale(); }, gap);
   }
 }
+
+// A page that is slow to make is asked for less often, so that it cannot crowd out the work.
+const gapAfter = (took) => Math.max(SHORTEST_GAP_MS, took, GAP_PER_NODE_MS * (main.dataset.nodes ?? 0));
 
 /** Returns whether the page is now up to date. */
 async function refresh() {
@@ -52,7 +56,7 @@ async function refresh() {
   // Scripts measure the page before they have laid it out again. Were it shorter, it would scroll.
   document.body.style.minHeight = `${document.body.offsetHeight}px`;
   morph(main, fresh.querySelector("main"));
-  announce(news.map((each) => each.dataset.news));
+  announce(news);
   // What was said of the last click goes stale as the page moves on.
   if (performance.now() > MESSAGE_MS && followed.size) {
     document.querySelector("#messages .notice.good")?.remove();

@@ -68,6 +68,26 @@ def test_a_review_and_a_comment_outlast_an_edit_and_an_approval(console, api, ch
     expect(tab.locator(".unsent, .news")).to_have_count(0)
 
 
+def test_a_revision_that_replaces_the_one_on_the_page_is_not_approved_unread(
+    console, api, change, tab_of
+):
+    tab = tab_of(console, "approver")
+    tab.goto(change)
+    await_scripts(tab)
+    api.put(change, json=PLAN | {"title": "Another driver"}).raise_for_status()
+    api.post(f"{change}submit/").raise_for_status()
+    expect(tab.locator("#answer")).to_contain_text("Your review of revision 2")
+    tab.wait_for_timeout(2500)  # other news holds the buttons for two seconds
+
+    tab.get_by_role("button", name="Approve", exact=True).click(force=True)
+
+    expect(tab.get_by_role("button", name="I have read revision 2")).to_be_focused()
+    assert api.get(change).json()["state"] == "in_review"
+    tab.keyboard.press("Enter")
+    press(tab, "Approve")
+    expect(tab.get_by_text("You approved revision 2")).to_be_visible()
+
+
 def test_an_open_dialog_outlasts_a_refresh_and_a_refusal(console, api, change, tab_of):
     tab = tab_of(console, "operator")
     tab.goto(change)

@@ -106,6 +106,7 @@ def test_the_buttons_steer_a_rollout(world, signed_in):
     world.work_until(change, "gpu1", "applying")
     assert press("pause") == "paused"
     unit = change.units.get(name="gpu3")
+    assert "Leave gpu3 as it is" in words(client.get(f"/changes/{change.pk}/?node=gpu3"))
     press(f"units/{unit.pk}/decide", decision="skip", reason="In use for a demo")
     assert press("resume") == "completed"
     assert "Skipped by operator: In use for a demo" in words(client.get(f"/changes/{change.pk}/"))
