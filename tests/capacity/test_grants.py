@@ -57,6 +57,14 @@ def test_all_that_was_asked_needs_no_warning_but_less_time_does(world, asked):
     assert "sooner than was asked" in warning
 
 
+def test_the_refusal_gives_the_time_as_it_was_typed(world, asked, signed_in):
+    operator = signed_in(world.operator)
+    operator.cookies["time_zone"] = "Asia/Tokyo"
+    terms = {"hosts": "gpu1", "ends_at": "2020-01-01T00:00"}
+    page = operator.post(f"/capacity-requests/{asked.pk}/grant/", terms)
+    assert "ended already, on 2020-01-01 00:00 JST" in words(page)
+
+
 def test_a_grant_that_has_ended_is_refused(world, asked):
     start, end = (timezone.now() - timedelta(days=days) for days in (2, 1))
     with pytest.raises(Invalid, match="would have ended already"):

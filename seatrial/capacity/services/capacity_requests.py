@@ -111,7 +111,7 @@ def _allocate(actor: Actor, asked: CapacityRequest, terms: dict[str, Any]) -> Gi
         "ends_at": asked.ends_at,
     } | terms
     if terms["ends_at"] and terms["ends_at"] <= now:
-        ended = time_zones.site_time(terms["ends_at"])
+        ended = time_zones.in_words(terms["ends_at"])
         raise Invalid(f"The grant would have ended already, on {ended}.", field="ends_at")
     asked.allocations.set(made := allocations.grant(actor, asked.cluster, asked.team, **terms))
     return Given(asked, made)

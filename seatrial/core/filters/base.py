@@ -46,4 +46,4 @@ class Searchable(filters.FilterSet):  # type: ignore[misc]
 def distinct(rows: QuerySet[Any], field: str) -> list[str]:
     """The values that a field takes, for a menu."""
     values = rows.prefetch_related(None).order_by(field).values_list(field, flat=True).distinct()
-    return [value for value in values[:500] if value]
+    return [value for value in values if value]

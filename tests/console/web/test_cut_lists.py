@@ -4,12 +4,15 @@ import re
 from datetime import timedelta
 from html import unescape
 
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from seatrial.capacity.models import Job, JobNode
 from seatrial.console import search
+from seatrial.core.models import AuditEntry
 from seatrial.incidents import services
-from seatrial.inventory.models import Event
+from seatrial.inventory.models import Event, Import
 from seatrial.repairs import services as repairs
 from tests.console.web.test_pages import words
 
@@ -60,6 +63,25 @@ def test_a_card_leads_to_the_list_that_has_all_its_rows(world, signed_in):
     page = viewer.get(f"/nodes/{node.pk}/")
     assert re.search(r"Showing \d+ of 40", words(page))
     assert "1–40 of 40" in words(viewer.get(link(page, "See all")))
+
+
+def test_a_filter_s_menu_has_every_value(world, signed_in):
+    entries = (AuditEntry(actor=f"user{n:03}", action="x", summary="x") for n in range(501))
+    AuditEntry.objects.bulk_create(entries)
+    assert 'value="user500"' in signed_in(world.admin).get("/audit/").text
+
+
+@pytest.mark.slow
+def test_long_previews_have_their_other_lines(world, signed_in):
+    operator = signed_in(world.operator)
+    sheet = "Node,Rack\n" + "".join(f"gpu{n:03},R{n:03}\n" for n in range(502))
+    upload = {"file": SimpleUploadedFile("nodes.csv", sheet.encode()), "confirm": "yes"}
+
+    imported = operator.post("/spreadsheets/", upload)
+    withdrawal = operator.get(f"/imports/{Import.objects.get().pk}/withdraw/")
+
+    for page in (imported, withdrawal):
+        assert re.search(r"\d more lines.*R501", words(page))
 
 
 def test_search_finds_groups_and_work_for_those_who_may_see_them(world, signed_in):
