@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.console.browser.every_page.crawler import Crawler
 from tests.console.browser.every_page.inspector import Inspector
 
 pytestmark = pytest.mark.slow
@@ -46,3 +47,13 @@ def test_each_kind_of_fault_is_reported_and_a_sound_page_is_not(browser):
         inspector.open(tab, "anyone", f"/{number}", is_first=False)
         found = list(inspector.problems)
         assert any(each.startswith(expected) for each in found) if expected else not found, found
+
+
+def test_a_link_to_nowhere_is_reported(browser):
+    inspector = Inspector(browser, URL)
+    tab = inspector.new_tab()
+    page = {"body": PAGE + "<a href='/nowhere/'>On</a>", "content_type": "text/html"}
+    tab.route("**/*", lambda route: route.fulfill(**page))
+    tab.route("**/nowhere/", lambda route: route.fulfill(status=404, **page))
+    Crawler(inspector, []).crawl(tab, "anyone")
+    assert "dead link: /nowhere/ gives 404" in inspector.problems
