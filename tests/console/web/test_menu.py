@@ -38,7 +38,7 @@ def cast(world):
 
 
 def marked(answer):
-    return re.findall(r'aria-current="(\w+)">([^<]+)</a>', answer.text.partition("<main>")[0])
+    return re.findall(r'aria-current="(\w+)">([^<]+)</a>', answer.text.partition("<main")[0])
 
 
 def test_the_menu_is_short():
