@@ -2,7 +2,15 @@
 
 import click
 
-from seatrial.console.cli.base import Group, cluster_option, note, one_line, say, say_table
+from seatrial.console.cli.base import (
+    Group,
+    cluster_option,
+    note,
+    one_line,
+    periodic_progress,
+    say,
+    say_table,
+)
 from seatrial.console.cli.connection import actor_option, connect
 
 
@@ -35,7 +43,9 @@ def list_imports(words: tuple[str, ...], cluster: str | None) -> None:
 @actor_option
 def withdraw(number: int, reason: str, dry_run: bool, username: str | None) -> None:
     """Take back what came only from one file, and leave what has been seen since."""
-    done = connect(username).post(f"imports/{number}/withdraw/", reason=reason, dry_run=dry_run)
+    api = connect(username)
+    with periodic_progress("withdrawing"):
+        done = api.post(f"imports/{number}/withdraw/", reason=reason, dry_run=dry_run)
     for group in done["groups"]:
         say(one_line(f"{group['fate'].capitalize()} {group['summary']}"))
         for item in group["items"]:

@@ -8,10 +8,27 @@ let sendingUntil = 0, pressingUntil = 0;
 // The server carries a repeat out only once, but it cannot show a new token's secret again.
 addEventListener("submit", (event) => {
   if (event.defaultPrevented || event.target.method !== "post") return;
-  if (performance.now() < sendingUntil) event.preventDefault();
-  else sendingUntil = performance.now() + SENDING_MS;
+  if (performance.now() < sendingUntil) return event.preventDefault();
+  sendingUntil = performance.now() + SENDING_MS;
+  countSeconds(event.target.querySelector("[data-while-sending]"));
 });
-addEventListener("pageshow", () => (sendingUntil = 0));
+addEventListener("pageshow", () => {
+  sendingUntil = 0;
+  stopCounting();
+});
+
+// For a form whose answer may take minutes.
+let stopCounting = () => {};
+function countSeconds(status) {
+  stopCounting();
+  if (!status) return;
+  let seconds = 0;
+  const timer = setInterval(() => (status.textContent = `${status.dataset.whileSending}… ${++seconds} s`), 1000);
+  stopCounting = () => {
+    clearInterval(timer);
+    status.textContent = "";
+  };
+}
 
 // A browser cuts what is pasted past `maxlength`, and says nothing.
 function liftLimits(page) {

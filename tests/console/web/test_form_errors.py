@@ -6,6 +6,7 @@ from html import unescape
 import pytest
 from django.contrib.messages import ERROR, get_messages
 from django.db import transaction
+from django.urls import reverse
 
 from tests.console.web.page_forms import forms_on
 from tests.console.web.test_every_form import creations, rows, shown  # noqa: F401
@@ -97,6 +98,13 @@ def test_a_question_is_refused_beside_its_field_too(world, signed_in, address, f
     )
     assert f'id="id_{field}_error" class="error" role="alert">{words}' in answer.text
     assert not said(ABOVE, answer)
+
+
+def test_a_limit_of_the_model_is_told_in_plain_words(world, signed_in):
+    world.fleet("gpu1")
+    asked = {"cluster": "main", "kind": "dedicated", "gpus": 2_000_000, "reason": "Training"}
+    answer = signed_in(world.owner).post(reverse("capacity-ask", args=[world.team.pk]), asked)
+    assert said(BESIDE, answer) == ["It can be at most 1,000,000."]
 
 
 def test_the_api_keeps_its_keys(world, with_token):
