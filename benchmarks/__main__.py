@@ -12,7 +12,7 @@ from benchmarks.results import Result
 
 # Each is a module here whose `run()` yields Results.
 PARTS = ["ingest", "pages", "scale", "live", "rollout", "hanging", "telemetry"]
-PARTS += ["repairs", "failing_nodes"]
+PARTS += ["repairs", "failing_nodes", "tools"]
 
 
 @click.command()

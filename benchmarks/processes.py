@@ -1,5 +1,7 @@
 """Programs that a benchmark runs, and what they use."""
 
+import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -95,6 +97,12 @@ def run(
     if job.process.returncode:
         raise Failed(f"{name} failed:\n{job.last_words()}")
     return job.log.read_text(errors="replace")
+
+
+def program(name: str) -> str:
+    if not (found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")):
+        raise Failed(f"It needs {name}, which is not on the PATH.")
+    return found
 
 
 def free_port() -> int:

@@ -66,6 +66,11 @@ def python(environment: Mapping[str, str], code: str) -> str:
         return run("python", command, folder, environment).strip().rpartition("\n")[2]
 
 
+def simulate(stack: Stack, call: str) -> str:
+    """Call a function of `simulation` beside the stack. Gives the last line printed."""
+    return python(stack.environment, f"from benchmarks import simulation; simulation.{call}")
+
+
 @contextmanager
 def stack(
     start_from: Path | None = None,

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks import cache, production
+from benchmarks.processes import program
 from benchmarks.progress import Failed, note
 from benchmarks.results import Result
 from benchmarks.stacks import Stack, checked
@@ -26,21 +26,23 @@ def run() -> Iterator[Result]:
         raise Failed("Slurm's controller gets a network of its own, which takes root.")
     with (
         cache.scratch() as folder,
-        Sshd(folder / "ssh", _program) as sshd,
-        ControllerAlone(_program, NODES) as slurm,
+        Sshd(folder / "ssh", program) as sshd,
+        ControllerAlone(program, NODES) as slurm,
         production.stack(workers=2, threads=2) as stack,
     ):
         nodes = [sshd.host(f"gpu{number + 1}", gpus=8) for number in range(FAULTS)]
         for rig in (sshd, slurm):
             rig.configure(Path(stack.environment["SEATRIAL_DATA_DIR"]))
         note(f"Discovering {NODES:,} nodes")
-        _beside(stack, f"put_under_slurm('gpu[1-{FAULTS}]', 'gpu[{FAULTS + 1}-{NODES}]')")
+        production.simulate(
+            stack, f"put_under_slurm('gpu[1-{FAULTS}]', 'gpu[{FAULTS + 1}-{NODES}]')"
+        )
         drained_at = {}
         for number, node in enumerate(nodes):
             time.sleep(number * 0.37)  # so that the faults fall at different points between sweeps
             drained_at[node.name] = _break_and_watch(stack, slurm, node)
-        note(_beside(stack, "print_how_long_unread()"))
-        times = json.loads(_beside(stack, "print_times_of_repairs()"))
+        note(production.simulate(stack, "print_how_long_unread()"))
+        times = json.loads(production.simulate(stack, "print_times_of_repairs()"))
     for name, at in drained_at.items():
         times[name]["drain"] = at
     for event in ("hold", "drain", "found_empty"):
@@ -59,14 +61,3 @@ def _break_and_watch(stack: Stack, slurm: Any, node: Node) -> float:
             raise Failed(f"Slurm did not drain {node.name}.")
         time.sleep(0.2)
     return time.time()
-
-
-def _beside(stack: Stack, call: str) -> str:
-    code = f"from benchmarks import simulation; simulation.{call}"
-    return production.python(stack.environment, code)
-
-
-def _program(name: str) -> str:
-    if not (found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")):
-        raise Failed(f"It needs {name}, which is not on the PATH.")
-    return found

@@ -3,7 +3,8 @@
 import json
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
@@ -12,20 +13,30 @@ from django.conf import settings
 from django.utils import timezone
 
 from seatrial.changes.formats.plan import Plan
+from seatrial.changes.models import Change, RehearsedNode
 from seatrial.changes.services import approval, planning
 from seatrial.changes.verification import runs
 from seatrial.core.actors import Actor
 from seatrial.core.models import Role, User
 from seatrial.core.services import clusters, people
-from seatrial.inventory.connectors.hosts import simulated_fleet_dir
+from seatrial.inventory.connectors.hosts import host_of, simulated_fleet_dir
 from seatrial.inventory.connectors.simulated.host import SimulatedHost
 from seatrial.inventory.connectors.simulated.machine import Machine
 from seatrial.inventory.faults import automatic_holds
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.models import Hold, Transport
+from seatrial.inventory.models import Asset, Hold, Transport
 from seatrial.inventory.services import discovery, sources
 from seatrial.inventory.sources.kinds import kind_named
 from seatrial.repairs.models import Repair
+
+# A stand-in for nccl-tests. A GPU node passes only on a check that measures its GPUs.
+_INSTANT_ALL_REDUCE = """#!/bin/sh
+echo '# nThread 1 nGpus 8 minBytes 1073741824 maxBytes 1073741824 step: 2(factor) validation: 1
+# size count type redop root time algbw busbw #wrong time algbw busbw #wrong
+1073741824 268435456 float sum -1 4000 268.44 469.76 0 4000 268.44 469.76 0
+# Out of bounds values : 0 OK
+# Avg bus bandwidth : 469.76'
+"""
 
 
 def discover(hosts: str, **traits: object) -> None:
@@ -44,23 +55,56 @@ def start_change(hosts: str, wave: int) -> None:
     """A driver upgrade with a reboot and the suite `quick-pytorch`. Prints its ID."""
     procedure = files("seatrial.console.demo") / "simulated-driver.yaml"
     _shelve("procedures", "simulated-driver", procedure.read_text())
-    now = timezone.now()
     plan = {
         "title": "Driver 580",
         "targets": {"hosts": hosts},
         "procedure": "simulated-driver",
         "parameters": {"driver_version": "580.95.05"},
-        "rollback": {"scope": "failed"},
         "waves": {"canary": 1, "size": wave},
         "limits": {"max_out": wave},
         "suite": "quick-pytorch",
-        "window": {"start": now - timedelta(minutes=1), "end": now + timedelta(days=1)},
     }
-    operator, approver = _person(Role.OPERATOR), _person(Role.APPROVER)
-    change = planning.create(operator, Plan.from_data(plan))
-    planning.submit(operator, change)
-    approval.approve(approver, change, revision=change.submitted.number)
+    change = _submit(plan)
+    approve(change.pk)
     print(change.pk)
+
+
+def connect(hosts: str) -> None:
+    """Opens the workers' shared connections and sends the probe, but stores nothing."""
+    cluster = clusters.default()
+    nodes = [Asset(cluster=cluster, name=name) for name in hostlist.expand(hosts)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda node: host_of(node, Transport.SSH).snapshot(), nodes))
+
+
+def submit_steps(hosts: str, wave: int, steps: dict[str, str]) -> None:
+    """A change of these scripts, whose one check takes no time. Prints its ID once rehearsed."""
+    common = {"version": 1, "name": "steps", "title": "Steps"}
+    scripts = [{"name": name, "run": script} for name, script in steps.items()]
+    procedure = {"risk": "low", "apply": scripts, "rollback": [{"name": "Undo", "run": "true"}]}
+    _shelve("procedures", "steps", json.dumps(common | procedure))
+    (program := Path(settings.DATA_DIR) / "all_reduce_perf").write_text(_INSTANT_ALL_REDUCE)
+    program.chmod(0o755)
+    check = {"name": "nccl_tests", "program": str(program), "repeats": 3}
+    suite = {"detect_pct": 5, "checks": [check]}
+    _shelve("suites", "steps", json.dumps(common | suite))
+    plan = {
+        "title": "Steps",
+        "targets": {"hosts": hosts},
+        "procedure": "steps",
+        "waves": {"canary": wave, "size": wave},
+        "limits": {"max_out": wave},
+        "suite": "steps",
+    }
+    change = _submit(plan)
+    waiting = RehearsedNode.objects.filter(state=RehearsedNode.State.WAITING)
+    _wait_until(lambda: not waiting.exists(), "the rehearsal")
+    print(change.pk)
+
+
+def approve(pk: int) -> None:
+    change = Change.objects.get(pk=pk)
+    approval.approve(_person(Role.APPROVER), change, revision=change.submitted.number)
 
 
 def start_run(hosts: str, repeats: int) -> None:
@@ -107,6 +151,16 @@ def print_times_of_repairs() -> None:
 def print_how_long_unread() -> None:
     nodes, telemetry = (kind_named(kind).interval_minutes for kind in ("nodes", "telemetry"))
     print(f"A fault can go unread for {nodes} min, or {telemetry} min with a telemetry source")
+
+
+def _submit(plan: Mapping[str, object]) -> Change:
+    now, operator = timezone.now(), _person(Role.OPERATOR)
+    window = {"start": now - timedelta(minutes=1), "end": now + timedelta(days=1)}
+    terms = {"rollback": {"scope": "failed"}, "window": window}
+    change = planning.create(operator, Plan.from_data({**plan, **terms}))
+    _person(Role.APPROVER)  # pre-flight wants someone who could approve it
+    planning.submit(operator, change)
+    return change
 
 
 def _wait_until(condition: Callable[[], bool], what: str) -> None:

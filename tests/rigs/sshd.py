@@ -56,6 +56,7 @@ class Sshd:
             f"AuthorizedKeysFile {self.folder}/authorized_keys\nPermitUserEnvironment yes\n"
             "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
             "KbdInteractiveAuthentication no\nDisableForwarding yes\nPermitUserRC no\n"
+            "MaxStartups 256\n"  # one server stands for many hosts
         )
         if os.geteuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)
