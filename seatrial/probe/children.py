@@ -12,7 +12,7 @@ BY_SIGNAL = "was ended by signal"
 
 def command(module: str, *arguments: str, python: str | None = None) -> list[str]:
     """A site's own `python` is not isolated: it may find PyTorch through its environment."""
-    interpreter = [python] if python else [sys.executable, "-I"]
+    interpreter = [python] if python else [sys.executable, "-IS" if sys.flags.no_site else "-I"]
     program = (
         "import sys; sys.path = [sys.argv.pop(1), *filter(None, sys.path)]; "
         f"from seatrial.probe.{module} import main; sys.exit(main(*sys.argv[1:]))"

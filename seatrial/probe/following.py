@@ -57,7 +57,7 @@ def _poll(state: Path, step_id: str, offset: int, generation: int) -> dict[str, 
 
 
 def _state(step: journal.Step) -> dict[str, Any] | None:
-    from seatrial.probe import rollback_state  # not for every poll: tarfile is slow to load
+    from seatrial.probe import rollback_state  # not for every poll: it is slow to load
 
     return rollback_state.copy(json.loads(step.request.read_bytes())["command"])
 

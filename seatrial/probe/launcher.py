@@ -6,6 +6,7 @@ This file's text is sent with every request, so it stands alone: it imports noth
 from __future__ import annotations
 
 import binascii
+import fcntl
 import hashlib
 import json
 import os
@@ -56,7 +57,7 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
     content = archive.read_bytes() if archive.exists() else b""
     if hashlib.sha256(content).hexdigest() != request["sha256"]:
         return {"absent": True}
-    sys.path.insert(0, str(archive))
+    sys.path.insert(0, str(_with_bytecode(archive, content)))
     from seatrial.probe.verbs import answer
 
     if node := request.get("on_behalf_of"):
@@ -69,10 +70,61 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
 def _install(archive: Path, content: bytes) -> None:
     others = sorted(archive.parent.glob("probe-*.pyz"), key=os.path.getmtime, reverse=True)
     for old in others[_PROBES_KEPT - 1 :]:
-        old.unlink(missing_ok=True)
-    draft = archive.with_suffix(f".{os.getpid()}")
+        for path in [*old.parent.glob(f"{old.stem}.*.zip"), old]:
+            path.unlink(missing_ok=True)
+    _write_whole(archive, content)
+
+
+def _with_bytecode(archive: Path, content: bytes) -> Path:
+    """A copy with this Python's bytecode, since Python caches none for an archive.
+
+    Its checksum comes first, where a zip file may have anything.
+    """
+    copy = archive.with_suffix(f".{sys.implementation.cache_tag}.zip")
+    if _is_intact(copy):
+        return copy
+    try:
+        # One at a time, so that none replaces a copy from which another is importing.
+        with archive.with_name("compiling").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not _is_intact(copy):
+                compiled = _compile(copy, content)
+                _write_whole(copy, _checksum(compiled) + compiled)
+    except OSError:  # a step that has filled the disk must still be followed
+        return archive
+    return copy
+
+
+def _is_intact(copy: Path) -> bool:
+    kept = copy.read_bytes() if copy.exists() else b""
+    return kept[:4] == _checksum(kept[4:])
+
+
+def _checksum(content: bytes) -> bytes:
+    return binascii.crc32(content).to_bytes(4, "big")
+
+
+def _compile(copy: Path, content: bytes) -> bytes:
+    """The sources stay, for a site's own Python of another version."""
+    import io
+    import marshal
+    import zipfile
+    from importlib.util import MAGIC_NUMBER
+
+    header = MAGIC_NUMBER + b"\1".ljust(12, b"\0")  # PEP 552: do not compare it with its source
+    buffer = io.BytesIO(content)
+    with zipfile.ZipFile(buffer, "a") as bundle:
+        for name in bundle.namelist():
+            if name.endswith(".py"):
+                code = compile(bundle.read(name), copy / name, "exec", dont_inherit=True)
+                bundle.writestr(zipfile.ZipInfo(f"{name}c"), header + marshal.dumps(code))
+    return buffer.getvalue()
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(f".{os.getpid()}")
     try:
         draft.write_bytes(content)
-        draft.replace(archive)
+        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -9,8 +9,6 @@ from __future__ import annotations
 import atexit
 import os
 import re
-import shutil
-import tempfile
 from pathlib import Path
 
 from seatrial.probe import system
@@ -31,6 +29,10 @@ def expose(state: Path | None, root: Path) -> None:
     if not (files := _files(root)):
         return
     if state is None:
+        # Seldom needed, and slow to load.
+        import shutil
+        import tempfile
+
         state = Path(tempfile.mkdtemp(prefix="seatrial-"))
         atexit.register(shutil.rmtree, state, ignore_errors=True)
     os.environ[_VARIABLE] = str(_link(files, state / "driver"))

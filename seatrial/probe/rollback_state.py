@@ -11,7 +11,6 @@ import io
 import os
 import re
 import shutil
-import tarfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -27,6 +26,8 @@ def copy(command: dict[str, Any]) -> dict[str, Any] | None:
     folder = _folder_of(command)
     if folder is None or not os.access(folder, os.R_OK):
         return None
+    import tarfile  # slow to load, and many steps keep nothing
+
     buffer, whole = io.BytesIO(), True
     paths = sorted(folder.rglob("*"), key=lambda path: path.lstat().st_size)
     with tarfile.open(fileobj=buffer, mode="w") as archive:
@@ -44,6 +45,8 @@ def restore(command: dict[str, Any], kept: str) -> None:
     folder = _folder_of(command)
     if folder is None or folder.exists():
         return
+    import tarfile
+
     draft = _aside(folder)
     draft.mkdir(parents=True)
     with tarfile.open(fileobj=io.BytesIO(zlib.decompress(base64.b64decode(kept)))) as archive:

@@ -27,7 +27,7 @@ def start(state: Path, request: dict[str, Any], benchmark_python: str | None) ->
             return refusal
         _prune(host_journal)
         if kept := request["command"].pop("state", None):
-            from seatrial.probe import rollback_state  # seldom needed, and tarfile is slow to load
+            from seatrial.probe import rollback_state  # seldom needed, and slow to load
 
             rollback_state.restore(request["command"], kept)
         host_journal.fence(request["generation"])

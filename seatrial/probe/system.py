@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 
@@ -55,6 +53,10 @@ def time_zone(root: Path) -> str | None:
 
 def output_of(program: str, *arguments: str) -> str | None:
     """What a program prints, whatever its exit status. None if it is absent or hangs."""
+    # Not for every request: `follow` is polled, and these are slow to load.
+    import shutil
+    import subprocess
+
     path = shutil.which(program, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
     if path is None:
         return None

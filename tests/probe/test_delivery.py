@@ -1,6 +1,7 @@
 """Getting the probe to a host, and trusting nothing that comes back."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from seatrial.core import site_config
 from seatrial.core.errors import Invalid
 from seatrial.inventory.connectors import probe_zipapp, real_host
 from seatrial.inventory.connectors.protocol import Check, HostError
+from seatrial.probe import launcher
 from seatrial.probe.checks.results import SAMPLE_PREFIX
 from seatrial.probe.launcher import REPLY_PREFIX
 from tests.probe.conftest import Caller
@@ -70,6 +72,49 @@ def test_the_probe_is_sent_once_and_again_if_it_is_damaged(host, data_dir):
     archive.write_bytes(b"cut short")
     host.follow("none", 0, 0)
     assert archive.read_bytes() == probe_zipapp.archive()
+
+
+def test_the_probe_is_compiled_once_and_again_if_that_is_damaged(host, data_dir):
+    host.follow("none", 0, 0)
+    [compiled] = data_dir.glob("probe/*/probe-*.zip")
+    made, whole = compiled.stat().st_ino, compiled.read_bytes()
+    request = {"verb": "kernel_log", "arguments": {}, "probe_dir": host.probe_dir}
+    program = probe_zipapp.program(request, with_archive=False)
+    program += b"print(sys.modules['seatrial.probe.verbs'].__file__)"
+    printed = subprocess.check_output(host.python, input=program).decode()
+    assert printed.endswith(f"{compiled}/seatrial/probe/verbs.pyc\n")
+    assert compiled.stat().st_ino == made
+
+    compiled.write_bytes(whole[:-200_000] + bytes(100_000) + whole[-100_000:])
+    assert host.follow("none", 0, 0).status == "absent"
+    assert bytes(100_000) not in compiled.read_bytes()
+
+
+def test_a_host_with_no_room_for_bytecode_still_answers(host, data_dir):
+    host.follow("none", 0, 0)
+    [compiled] = data_dir.glob("probe/*/probe-*.zip")
+    compiled.unlink()
+    no_room = ["sh", "-c", 'ulimit -f 1; exec "$@"', "sh", *host.python]
+    assert replace(host, python=no_room).follow("none", 0, 0).status == "absent"
+    assert sorted(path.suffix for path in compiled.parent.glob("probe-*")) == [".pyz"]
+
+
+def test_an_old_probe_takes_its_bytecode_with_it(host, data_dir):
+    state = launcher.state_dir(host.probe_dir)
+    for age in range(5):
+        for name in (f"probe-{age}.pyz", f"probe-{age}.cpython-38.zip"):
+            (state / name).touch()
+            os.utime(state / name, (9 - age, 9 - age))
+    host.follow("none", 0, 0)
+    kept = sorted(path.name for path in state.glob("probe-[34].*"))
+    assert kept == ["probe-3.cpython-38.zip", "probe-3.pyz"]
+
+
+def test_a_sites_python_of_another_version_reads_the_sources(host):
+    host = replace(host, benchmark_python=old_python("3.8"))
+    check = Check(name="disk", devices=["host"], repeats=3, seconds=0.01, size=1)
+    ended = Caller(host).run(kind="check", check=check)
+    assert (ended.exit_code, "in Python 3.8." in ended.text) == (0, True)
 
 
 def test_a_folder_that_others_can_change_is_refused(host, data_dir):

@@ -14,7 +14,6 @@ from seatrial.probe import operator_driver
 from seatrial.probe.check_errors import Problem
 from seatrial.probe.checks import (
     containers,
-    endpoint,
     health,
     meeting,
     perftest,
@@ -56,6 +55,8 @@ def _run(request: dict[str, Any], check: dict[str, Any]) -> bool:
     if check.get("programs"):
         return programs.run(check)
     if check.get("endpoint"):
+        from seatrial.probe.checks import endpoint  # HTTP and TLS are slow to load
+
         return endpoint.run(check)
     if check["name"] == "health":
         return health.run(check)
