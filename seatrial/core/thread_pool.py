@@ -36,11 +36,20 @@ class _Thread:
     # Whether it holds one of the shared connections.
     sharing: bool = False
 
-    def disconnect(self) -> None:
-        self.database.inc_thread_sharing()
-        with suppress(Error):
-            self.database.close()
-        self.database.dec_thread_sharing()
+    def use(self, database: BaseDatabaseWrapper) -> None:
+        self.database = connections[DEFAULT_DB_ALIAS] = database
+
+
+def _new_database() -> BaseDatabaseWrapper:
+    """It connects when it is first used, and may pass from thread to thread."""
+    database = connections.create_connection(DEFAULT_DB_ALIAS)
+    database.inc_thread_sharing()
+    return database
+
+
+def _disconnect(database: BaseDatabaseWrapper) -> None:
+    with suppress(Error):
+        database.close()
 
 
 _local = threading.local()
@@ -56,6 +65,8 @@ class ThreadPool(Executor):
         self._lock = threading.Lock()
         self._has_work, self._ended = (threading.Condition(self._lock) for _ in range(2))
         self._shared = threading.Semaphore(SHARED_CONNECTIONS)
+        # Shared connections that are open and free. Opening one costs more than a host's queries.
+        self._spare: list[BaseDatabaseWrapper] = []
         threading.Thread(target=self._watch, name="stalls", daemon=True).start()
 
     @property
@@ -95,7 +106,8 @@ class ThreadPool(Executor):
             self._started += 1
 
     def _serve(self) -> None:
-        thread = _local.thread = _Thread(self, connections[DEFAULT_DB_ALIAS])
+        thread = _local.thread = _Thread(self, _new_database())
+        thread.use(thread.database)
         while queued := self._next(thread):
             future, task = queued
             self._acquire_shared_connection(thread)
@@ -105,7 +117,7 @@ class ThreadPool(Executor):
             except BaseException as error:
                 future.set_exception(error)
             self._release_shared_connection(thread)
-        thread.disconnect()
+        _disconnect(thread.database)
 
     def _next(self, thread: _Thread) -> tuple[Future[Any], Callable[[], Any]] | None:
         """Waits for the thread's next task. Returns None if the thread should exit."""
@@ -113,6 +125,8 @@ class ThreadPool(Executor):
             if thread in self._running:
                 self._running.remove(thread)
                 self._busy -= 1
+            while self._spare and not self.load:
+                _disconnect(self._spare.pop())
             if thread.stalled:
                 self._stalled -= 1
             else:
@@ -136,7 +150,7 @@ class ThreadPool(Executor):
 
     def _replace(self, thread: _Thread) -> None:
         # It cannot be using its connection: it needs the lock to leave `_waiting`.
-        thread.disconnect()
+        _disconnect(thread.database)
         thread.stalled = True
         self._running.remove(thread)
         self._started, self._busy = self._started - 1, self._busy - 1
@@ -146,10 +160,17 @@ class ThreadPool(Executor):
     def _acquire_shared_connection(self, thread: _Thread) -> None:
         if thread.stalled or not self._keeps:
             thread.sharing = self._shared.acquire()
+            with self._lock:
+                if self._spare:
+                    thread.use(self._spare.pop())
 
     def _release_shared_connection(self, thread: _Thread) -> None:
         if thread.sharing:
-            thread.disconnect()
+            if thread.database.errors_occurred:
+                _disconnect(thread.database)
+            with self._lock:
+                self._spare.append(thread.database)
+                thread.use(_new_database())
             thread.sharing = False
             self._shared.release()
 

@@ -70,3 +70,32 @@ def test_a_stalled_thread_gives_up_its_connection_but_never_a_transaction(
 
     with ThreadPool(1, max_stalled=1) as pool:
         assert pool.submit(task).result() != in_transaction
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_shared_connections_serve_many_tasks_and_close_when_the_work_is_done(
+    transactional_db, monkeypatch, fails
+):
+    opened, closed, queued = [], [], threading.Event()
+    monkeypatch.setattr(thread_pool, "STALLED_AFTER_S", LONG_S)
+    wrapper, close = type(transaction.get_connection()), type(transaction.get_connection()).close
+    monkeypatch.setattr(wrapper, "close", lambda db: (closed.append(db.connection), close(db)))
+
+    def use_database():
+        connection.ensure_connection()
+        connection.errors_occurred = fails
+        opened.append(connection.connection)
+
+    def task():
+        use_database()
+        with waiting_for_host():
+            assert queued.wait(LONG_S)
+        use_database()
+
+    with ThreadPool(1, max_stalled=1, keep_connections=False) as pool:
+        tasks = [pool.submit(task) for _ in range(3)]
+        queued.set()
+
+    assert [each.exception() for each in tasks] == [None] * 3
+    assert len(set(opened)) == (6 if fails else 1)
+    assert set(opened) <= set(closed)
