@@ -35,6 +35,8 @@ GRACE = timedelta(minutes=2)
 FRESH_FOR = timedelta(seconds=30)
 # How long a host may wait for a live step's next output before it answers (a long poll).
 LISTEN_S = 1
+# A step that ends this soon after its start is seen to end in the same turn.
+BRIEF_S = 0.4
 _TO_THE_END = 2**61
 
 
@@ -84,7 +86,8 @@ class StepRunner:
         journal = self._follow()
         if self._never_arrived(journal):
             self._send(journal)
-            journal = self._follow()
+            may_stay = self.command.kind == "script" and workers.has_room()
+            journal = self._follow(BRIEF_S if may_stay else 0)
         while True:
             try:
                 # The last lines and the end share a commit.

@@ -47,3 +47,28 @@ def test_it_leaves_when_the_worker_is_busy_or_stopping(lab, target, pool, load, 
     turn(target)
 
     assert (target.signal, target.leased_until) == ("", None)
+
+
+@pytest.mark.parametrize(("load", "waits"), [(1, True), (8, False)])
+def test_a_worker_with_room_waits_briefly_for_a_script_but_never_for_a_reboot(
+    lab, pool, load, waits
+):
+    target = lab.begun("gpu1", "applying").targets.get()
+    pool.load, kinds, waited = load, [], {}
+    lab.monkeypatch.setattr(thread_pool, "current", lambda: pool)
+    lab.monkeypatch.setattr(state, "should_stop", None)
+
+    def start(call, name, request):
+        kinds.append(request.command.kind)
+        return call()
+
+    def follow(call, name, step_id, offset, generation, wait_s):
+        if kinds:
+            waited.setdefault(kinds[-1], wait_s > 0)
+        return call()
+
+    lab.intercept("start", start)
+    lab.intercept("follow", follow)
+    turn(target)
+
+    assert waited == {"script": waits, "reboot": False}
