@@ -1,9 +1,10 @@
 """A thread pool in which a thread that waits for a slow host does not use up a slot.
 
-A thread that has waited too long is *stalled*: a new thread takes its slot, and it closes its
+A thread that has waited too long is *stalled*: a new thread takes its slot, and it gives up its
 database connection. It finishes its task when the host answers or the call times out, then ends.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -20,6 +21,9 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 STALLED_AFTER_S = 1.0
 # For all the threads that keep no connection, which may be hundreds.
 SHARED_CONNECTIONS = 4
+# How long a connection that was given up stays open for the next thread. Opening one costs more
+# than a host's queries.
+SPARE_FOR_S = 5.0
 _WATCH_EVERY_S = 0.1
 
 Parameters = ParamSpec("Parameters")
@@ -35,9 +39,6 @@ class _Thread:
     stalled: bool = False
     # Whether it holds one of the shared connections.
     sharing: bool = False
-
-    def use(self, database: BaseDatabaseWrapper) -> None:
-        self.database = connections[DEFAULT_DB_ALIAS] = database
 
 
 def _new_database() -> BaseDatabaseWrapper:
@@ -65,8 +66,7 @@ class ThreadPool(Executor):
         self._lock = threading.Lock()
         self._has_work, self._ended = (threading.Condition(self._lock) for _ in range(2))
         self._shared = threading.Semaphore(SHARED_CONNECTIONS)
-        # Shared connections that are open and free. Opening one costs more than a host's queries.
-        self._spare: list[BaseDatabaseWrapper] = []
+        self._spare: deque[tuple[float, BaseDatabaseWrapper]] = deque()  # each with its expiry
         threading.Thread(target=self._watch, name="stalls", daemon=True).start()
 
     @property
@@ -106,17 +106,17 @@ class ThreadPool(Executor):
             self._started += 1
 
     def _serve(self) -> None:
-        thread = _local.thread = _Thread(self, _new_database())
-        thread.use(thread.database)
+        database = self._take_database() if self._keeps else _new_database()
+        thread = _local.thread = _Thread(self, database)
         while queued := self._next(thread):
             future, task = queued
-            self._acquire_shared_connection(thread)
+            self._acquire_connection(thread)
             try:
                 if future.set_running_or_notify_cancel():
                     future.set_result(task())
             except BaseException as error:
                 future.set_exception(error)
-            self._release_shared_connection(thread)
+            self._release_connection(thread)
         _disconnect(thread.database)
 
     def _next(self, thread: _Thread) -> tuple[Future[Any], Callable[[], Any]] | None:
@@ -125,8 +125,6 @@ class ThreadPool(Executor):
             if thread in self._running:
                 self._running.remove(thread)
                 self._busy -= 1
-            while self._spare and not self.load:
-                _disconnect(self._spare.pop())
             if thread.stalled:
                 self._stalled -= 1
             else:
@@ -136,6 +134,8 @@ class ThreadPool(Executor):
                     self._busy += 1
                     return self._queue.popleft()
                 self._started -= 1
+            if self._is_over():
+                self._close_spares(math.inf)
             self._ended.notify_all()
             return None
 
@@ -147,43 +147,57 @@ class ThreadPool(Executor):
                     overdue = thread.stalls_at is not None and thread.stalls_at <= now
                     if overdue and self._stalled < self._max_stalled:
                         self._replace(thread)
+                self._close_spares(now)
 
     def _replace(self, thread: _Thread) -> None:
         # It cannot be using its connection: it needs the lock to leave `_waiting`.
-        _disconnect(thread.database)
+        self._give_up_database(thread)
         thread.stalled = True
         self._running.remove(thread)
         self._started, self._busy = self._started - 1, self._busy - 1
         self._stalled += 1
         self._start_thread_if_needed()
 
-    def _acquire_shared_connection(self, thread: _Thread) -> None:
+    def _acquire_connection(self, thread: _Thread) -> None:
         if thread.stalled or not self._keeps:
             thread.sharing = self._shared.acquire()
-            with self._lock:
-                if self._spare:
-                    thread.use(self._spare.pop())
+            thread.database = self._take_database()
+        connections[DEFAULT_DB_ALIAS] = thread.database
 
-    def _release_shared_connection(self, thread: _Thread) -> None:
+    def _release_connection(self, thread: _Thread) -> None:
+        # Its own may pass to another thread now, so a stray query must not reach it.
+        connections[DEFAULT_DB_ALIAS] = _new_database()
         if thread.sharing:
-            if thread.database.errors_occurred:
-                _disconnect(thread.database)
             with self._lock:
-                self._spare.append(thread.database)
-                thread.use(_new_database())
+                self._give_up_database(thread)
             thread.sharing = False
             self._shared.release()
 
+    def _take_database(self) -> BaseDatabaseWrapper:
+        with self._lock:
+            return self._spare.pop()[1] if self._spare else _new_database()
+
+    def _give_up_database(self, thread: _Thread) -> None:
+        database, thread.database = thread.database, _new_database()
+        if database.errors_occurred:
+            _disconnect(database)
+        elif database.connection is not None:
+            self._spare.append((time.monotonic() + SPARE_FOR_S, database))
+
+    def _close_spares(self, expired_by: float) -> None:
+        while self._spare and self._spare[0][0] <= expired_by:
+            _disconnect(self._spare.popleft()[1])
+
     @contextmanager
     def _waiting(self, thread: _Thread, patience_s: float) -> Iterator[None]:
-        self._release_shared_connection(thread)
+        self._release_connection(thread)
         thread.stalls_at = time.monotonic() + patience_s
         try:
             yield
         finally:
             with self._lock:
                 thread.stalls_at = None
-            self._acquire_shared_connection(thread)
+            self._acquire_connection(thread)
 
 
 @contextmanager

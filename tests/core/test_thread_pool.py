@@ -61,6 +61,7 @@ def test_a_stalled_thread_gives_up_its_connection_but_never_a_transaction(
     transactional_db, answer, monkeypatch, in_transaction
 ):
     closed = threading.Event()
+    monkeypatch.setattr(thread_pool, "SPARE_FOR_S", 0)
     monkeypatch.setattr(type(transaction.get_connection()), "close", lambda _: closed.set())
 
     def task():
@@ -73,11 +74,11 @@ def test_a_stalled_thread_gives_up_its_connection_but_never_a_transaction(
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_shared_connections_serve_many_tasks_and_close_when_the_work_is_done(
+def test_shared_connections_serve_many_tasks_and_close_with_the_pool(
     transactional_db, monkeypatch, fails
 ):
     opened, closed, queued = [], [], threading.Event()
-    monkeypatch.setattr(thread_pool, "STALLED_AFTER_S", LONG_S)
+    monkeypatch.setattr(thread_pool, "SPARE_FOR_S", LONG_S)
     wrapper, close = type(transaction.get_connection()), type(transaction.get_connection()).close
     monkeypatch.setattr(wrapper, "close", lambda db: (closed.append(db.connection), close(db)))
 
@@ -92,10 +93,35 @@ def test_shared_connections_serve_many_tasks_and_close_when_the_work_is_done(
             assert queued.wait(LONG_S)
         use_database()
 
-    with ThreadPool(1, max_stalled=1, keep_connections=False) as pool:
+    with ThreadPool(1, max_stalled=0, keep_connections=False) as pool:
         tasks = [pool.submit(task) for _ in range(3)]
         queued.set()
 
     assert [each.exception() for each in tasks] == [None] * 3
     assert len(set(opened)) == (6 if fails else 1)
     assert set(opened) <= set(closed)
+
+
+def test_a_stalled_threads_connection_goes_to_the_thread_that_takes_its_place(
+    transactional_db, answer, monkeypatch
+):
+    monkeypatch.setattr(thread_pool, "SPARE_FOR_S", LONG_S)
+
+    def connected():
+        connection.ensure_connection()
+        return connection.connection
+
+    def stalls():
+        before = connected()
+        with waiting_for_host():
+            assert answer.wait(LONG_S)
+            assert connection.connection is None
+        return before, connected()
+
+    with ThreadPool(1, max_stalled=1) as pool:
+        stalled, taken_over = pool.submit(stalls), pool.submit(connected).result()
+        answer.set()
+        before, after = stalled.result()
+
+    assert taken_over is before
+    assert after is not before
