@@ -1,15 +1,21 @@
+from functools import reduce
+from operator import getitem
+
 import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from pydantic import ValidationError
 
 from seatrial.core.actors import Actor
 from seatrial.core.models import AuditEntry, Role
 from seatrial.core.services import clusters
 from seatrial.inventory.connectors.simulated.machine import Machine
 from seatrial.inventory.connectors.simulated.wiring import SimulatedPort, Wiring
-from seatrial.inventory.formats.snapshot import Neighbour
+from seatrial.inventory.formats.snapshot import Neighbour, Snapshot
 from seatrial.inventory.ingest import ingest
+from seatrial.inventory.ingest.pushed import Pushed
+from seatrial.inventory.ingest.report import FLEETING, GPU_READINGS
 from seatrial.inventory.models import (
     Asset,
     Device,
@@ -163,3 +169,38 @@ def test_repeats_cost_no_query_a_node_and_new_nodes_few(send):
     # Three each, and the statements into which SQLite cuts a long insert.
     assert queries(many) - queries(few) <= 3 * 6
     assert queries(many) == queries(few)
+
+
+def test_a_repeat_is_not_validated_whole_although_its_readings_differ(world, send, monkeypatch):
+    sent = entry(*machines("a"))
+    send(sent)
+    sent["snapshot"]["gpus"][0]["temperature_c"] = 71.5
+    sent["snapshot"]["gpu_processes"] = [{"pid": 7}]
+    validated, validate = [], Snapshot.model_validate
+    monkeypatch.setattr(Snapshot, "model_validate", lambda x: validated.append(x) or validate(x))
+
+    assert send(sent) == ["unchanged"]
+    assert ["nics" in each for each in validated] == [False]
+
+    # What it recognises is a document. Whether the node still matches is for the database to say.
+    Version.objects.filter(component="driver").update(running="1.0")
+    Asset.objects.update(report_digest="")
+    assert send(sent) == ["changed"]
+    assert Version.objects.get(component="driver").running == sent["snapshot"]["driver_version"]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        *([name] for name in FLEETING),
+        *(["gpus", 1, name] for name in sorted(GPU_READINGS)),
+        ["port_readings", 1, "counters"],
+    ],
+)
+def test_a_repeat_with_a_bad_reading_is_refused_as_a_first_report_would_be(place):
+    document = entry(*machines("a"))["snapshot"]
+    Pushed.parse(document)
+    reduce(getitem, place[:-1], document)[place[-1]] = [[]]
+    with pytest.raises(ValidationError) as refusal:
+        Pushed.parse(document)
+    assert list(refusal.value.errors()[0]["loc"][: len(place)]) == place

@@ -1,8 +1,9 @@
 """How every endpoint reads JSON, pages a list and reports an error."""
 
+import io
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from rest_framework import pagination, parsers, views
 from rest_framework.exceptions import ParseError
@@ -18,9 +19,15 @@ class Pagination(pagination.LimitOffsetPagination):
 
 
 class JsonParser(parsers.JSONParser):
-    def parse(self, *args: Any, **kwargs: Any) -> Any:
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None
+    ) -> Any:
+        content = stream.read()
         try:
-            data = super().parse(*args, **kwargs)
+            data = super().parse(io.BytesIO(content), media_type, parser_context)
+            # In UTF-8, only an escape can make a NUL or a surrogate. Looking for them is slow.
+            if parser_context["encoding"] == "utf-8" and rb"\u" not in content:
+                return data
             written = json.dumps(data, ensure_ascii=False).encode()
         except RecursionError:
             raise ParseError("The JSON is nested too deeply.") from None

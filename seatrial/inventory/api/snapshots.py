@@ -16,6 +16,7 @@ from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest import IngestResult
+from seatrial.inventory.ingest.pushed import Pushed
 from seatrial.inventory.services import snapshots
 
 MAX_MIB = 32
@@ -39,16 +40,16 @@ class SnapshotsParser(parsers.BaseParser):
 
 
 @extend_schema_field({"type": "object", "additionalProperties": True})
-class SnapshotField(serializers.Field[Snapshot, Any, Any, Any]):
-    def to_internal_value(self, data: Any) -> Snapshot:
+class SnapshotField(serializers.Field[Pushed, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> Pushed:
         try:
-            snapshot = Snapshot.model_validate(data)
+            pushed = Pushed.parse(data)
         except ValidationError as error:
             raise serializers.ValidationError(describe(error)[:5]) from None
         # Unknown fields from a newer probe are allowed, but a document with no known field is not.
-        if not snapshot.model_fields_set:
+        if data.keys().isdisjoint(Snapshot.model_fields):
             raise serializers.ValidationError("This is not what `seatrial snapshot --json` prints.")
-        return snapshot
+        return pushed
 
 
 class SentNode(Input):

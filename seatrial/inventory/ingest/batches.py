@@ -8,20 +8,17 @@ from django.db import transaction
 from seatrial.inventory.fabric.from_host import with_moved_counters
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest.intake import Intake
-from seatrial.inventory.ingest.report import (
-    IngestResult,
-    digest_of,
-    identity_of,
-    ingest,
-    ingest_reports,
-)
+from seatrial.inventory.ingest.pushed import Pushed, identities
+from seatrial.inventory.ingest.report import IngestResult, identity_of, ingest, ingest_reports
 from seatrial.inventory.models import Asset, Device, Port, Transport
 
 Reports = Mapping[Asset, Snapshot]
 
 
 @transaction.atomic
-def ingest_many(known: Reports, new: Reports, *, at: datetime) -> dict[Asset, IngestResult]:
+def ingest_many(
+    known: Mapping[Asset, Pushed], new: Reports, *, at: datetime
+) -> dict[Asset, IngestResult]:
     """The caller has locked the known nodes, and made the new ones in this transaction."""
     unchanged = _unchanged_nodes(known, at)
     Asset.objects.filter(pk__in=[node.pk for node in unchanged]).update(observed_at=at)
@@ -31,7 +28,8 @@ def ingest_many(known: Reports, new: Reports, *, at: datetime) -> dict[Asset, In
     if together:
         outcomes |= zip(all_new, ingest_reports(together, contacted=True), strict=True)
     # One by one, since a device may have gone from one of these to another.
-    for node, snapshot in {**known, **new}.items():
+    others = {node: pushed.whole() for node, pushed in known.items() if node not in unchanged}
+    for node, snapshot in {**others, **new}.items():
         if node not in outcomes:
             # That a node can send says nothing of whether the console can reach it.
             contacted = node.transport == Transport.NONE
@@ -39,15 +37,15 @@ def ingest_many(known: Reports, new: Reports, *, at: datetime) -> dict[Asset, In
     return outcomes
 
 
-def _unchanged_nodes(reports: Reports, at: datetime) -> set[Asset]:
+def _unchanged_nodes(reports: Mapping[Asset, Pushed], at: datetime) -> set[Asset]:
     """The nodes whose reports are identical to their last ones."""
     same = {
-        node: snapshot
-        for node, snapshot in reports.items()
+        node: pushed.readings
+        for node, pushed in reports.items()
         if node.observed_at and node.observed_at <= at and not node.unreachable
         if not node.retired_at
-        if node.host_identity == identity_of(snapshot) and not snapshot.xids
-        if node.report_digest == digest_of(snapshot)
+        if node.host_identity == identity_of(pushed.readings) and not pushed.readings.xids
+        if node.report_digest == pushed.outline.digest
     }
     return same.keys() - with_moved_counters(same)
 
@@ -64,10 +62,3 @@ def _with_only_new_hardware(reports: Reports) -> list[Asset]:
             found.append(node)
         seen |= own
     return found
-
-
-def identities(snapshot: Snapshot) -> set[str]:
-    nics = snapshot.nics or []
-    names = [gpu.uuid for gpu in snapshot.gpus] + [nic.uid for nic in nics]
-    names += [port.guid for nic in nics for port in nic.ports]
-    return set(filter(None, names))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -27,6 +28,14 @@ from seatrial.inventory.services import holds
 _GPUS_UNUSABLE = {
     *("no_nvml", "driver_not_loaded", "library_mismatch"),
     *("gpu_lost", "reset_required", "hung"),
+}
+# What may differ between two snapshots of a node that has not changed. `pushed` validates these
+# apart from the rest.
+FLEETING = ("boot_id", "epoch", "gpu_processes", "xids")
+GPU_READINGS = {"temperature_c", "memory_temperature_c"}
+NOT_DIGESTED: dict[str, Any] = dict.fromkeys(FLEETING, True) | {
+    "gpus": {"__all__": GPU_READINGS},
+    "port_readings": {"__all__": {"counters"}},
 }
 
 
@@ -189,14 +198,4 @@ def _take_faults(intake: Intake, snapshot: Snapshot, last_boot: str) -> None:
 
 
 def digest_of(snapshot: Snapshot) -> str:
-    stable = snapshot.model_dump_json(
-        exclude={
-            "boot_id": True,
-            "epoch": True,
-            "gpu_processes": True,
-            "xids": True,
-            "port_readings": {"__all__": {"counters"}},
-            "gpus": {"__all__": {"temperature_c", "memory_temperature_c"}},
-        }
-    )
-    return hashlib.sha256(stable.encode()).hexdigest()
+    return hashlib.sha256(snapshot.model_dump_json(exclude=NOT_DIGESTED).encode()).hexdigest()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from django.db import transaction
 from django.utils import timezone
@@ -20,7 +20,8 @@ from seatrial.inventory import acceptance, identity
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.ingest import IngestResult
-from seatrial.inventory.ingest.batches import identities, ingest_many
+from seatrial.inventory.ingest.batches import ingest_many
+from seatrial.inventory.ingest.pushed import Pushed
 from seatrial.inventory.models import Asset, Device, Pool, Rack
 from seatrial.inventory.services import nodes
 
@@ -34,9 +35,13 @@ class Sent:
     """An empty rack or pool leaves the node where it is."""
 
     name: str
-    snapshot: Snapshot
+    snapshot: Snapshot | Pushed
     rack: str = ""
     pool: str = ""
+
+    @cached_property
+    def pushed(self) -> Pushed:
+        return self.snapshot if isinstance(self.snapshot, Pushed) else Pushed.of(self.snapshot)
 
 
 @transaction.atomic
@@ -52,8 +57,8 @@ def receive(
     known = _known(cluster, sent)
     new = _create(cluster, [each for each in sent if each.name not in known])
     outcomes = ingest_many(
-        {known[each.name]: each.snapshot for each in sent if each.name in known},
-        {new[each.name]: each.snapshot for each in sent if each.name in new},
+        {known[each.name]: each.pushed for each in sent if each.name in known},
+        {new[each.name]: each.pushed.whole() for each in sent if each.name in new},
         at=at,
     )
     for node in new.values():
@@ -71,19 +76,20 @@ def _check(actor: Actor, sent: Sequence[Sent]) -> None:
     if not 1 <= len(sent) <= MAX_NODES:
         raise Invalid(f"Send from 1 to {MAX_NODES} nodes at a time, not {len(sent):,}.")
     names = Counter(hostlist.check_name(each.name).lower() for each in sent)
-    gpus = Counter(gpu.uuid for each in sent for gpu in each.snapshot.gpus if gpu.uuid)
+    gpus = Counter(uuid for each in sent for uuid in each.pushed.outline.gpus)
     for what, counts in (("node", names), ("GPU", gpus)):
         if twice := [name for name, times in counts.items() if times > 1]:
             raise Invalid(f"A {what} can be given only once: {some(twice)}.")
     if not actor.can(Permission.OPERATE, None):
-        named = set().union(*(identities(each.snapshot) for each in sent))
+        named = set().union(*(each.pushed.outline.identities for each in sent))
         others = Device.objects.exclude(actor.clusters_where(Permission.OPERATE, "asset__cluster"))
         if others.filter(uid__in=named).exists():
             raise Forbidden("A device in these belongs to a cluster that you do not operate.")
 
 
 def _known(cluster: Cluster, sent: Sequence[Sent]) -> dict[str, Asset]:
-    hardware = {each.name: identity.Hardware.in_snapshot(each.snapshot) for each in sent}
+    outlines = {each.name: each.pushed.outline for each in sent}
+    hardware = {name: identity.Hardware.of(it.gpus, it.nics) for name, it in outlines.items()}
     found, doubtful = identity.NodeFinder(cluster, hardware, hardware).match()
     if doubtful:
         raise Invalid(f"Several nodes could be {some(doubtful)}. Give the full names.")
