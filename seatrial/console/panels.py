@@ -21,3 +21,12 @@ PANELS = {
     "drift.cell": ["changes/panels/drift_remediation.html"],
     "exposures.fix": ["changes/panels/draft_fix.html"],
 }
+
+# The rows that the panels of a node's page show. `has.NAME` tells a panel if the node has any.
+NODE_PANEL_RECORDS = {
+    "alerts": "monitoring.AlertNode",
+    "incidents": "incidents.Incident_nodes",
+    "repairs": "repairs.Repair",
+    "runs": "changes.Participant",
+    "targets": "changes.Target",
+}

@@ -110,6 +110,7 @@ TEMPLATES = [
     }
 ]
 PANELS = panels.PANELS
+NODE_PANEL_RECORDS = panels.NODE_PANEL_RECORDS
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "static"]
 # Served straight from the package, so that there is nothing to collect.

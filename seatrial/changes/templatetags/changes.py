@@ -28,14 +28,14 @@ def outcome_for(change: Change, actor: Actor) -> outcomes.Outcome:
     return outcomes.of(actor, change)
 
 
-@register.filter
-def recent_targets(node: Asset, actor: Actor) -> excerpts.Excerpt[Target]:
+@register.simple_tag
+def recent_targets(actor: Actor, node: Asset) -> excerpts.Excerpt[Target]:
     targets = node.targets.visible_to(actor).select_related("change", "unit")
     return excerpts.first(targets.order_by("-pk"), RECENT)
 
 
-@register.filter
-def recent_runs(node: Asset, actor: Actor) -> excerpts.Excerpt[Participant]:
+@register.simple_tag
+def recent_runs(actor: Actor, node: Asset) -> excerpts.Excerpt[Participant]:
     runs = node.participations.visible_to(actor).select_related("run")
     return excerpts.first(runs.order_by("-pk"), RECENT)
 

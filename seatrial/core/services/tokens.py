@@ -77,7 +77,10 @@ def revoke_all(actor: Actor, user: User) -> None:
 def authenticate(secret: str) -> Actor | None:
     if not (secret.isascii() and secret.isprintable()):
         return None
-    token = Token.objects.select_related("user__identity").filter(prefix=split(secret)[0]).first()
-    if token and _KEYS.verify(secret, token.digest) and token.is_usable and token.user.is_active:
+    try:
+        token = Token.objects.select_related("user__identity").get(prefix=split(secret)[0])
+    except Token.DoesNotExist:
+        return None
+    if _KEYS.verify(secret, token.digest) and token.is_usable and token.user.is_active:
         return Actor.of(token.user, Via.TOKEN, token)
     return None

@@ -46,7 +46,8 @@ class Table(tables.Table):  # type: ignore[misc]
         accessor = tables.A(column.accessor)
         wanted = list(signature(column.render).parameters)
         has_choices = getattr(accessor.get_field(self.data.model), "choices", None)
-        if column.link or has_choices or wanted not in (["value"], ["record"]):
+        is_plain = wanted == ["record"] or (wanted == ["value"] and not has_choices)
+        if column.link or not is_plain:
             return lambda row: row.get_cell(column.name)
         render, empty, default = column.render, column.column.empty_values, column.default
 

@@ -78,6 +78,8 @@ def _alike_in_name(nodes: QuerySet[Asset]) -> Iterator[Pair]:
 def _gpus_gone_to(nodes: QuerySet[Asset]) -> dict[Pair, set[str]]:
     """The GPUs that were in a node which now lacks some, by that node and their new one."""
     lacking = nodes.exclude(impairment="").exclude(emptied_slots=[])
+    if not lacking.exists():
+        return {}  # as in most fleets, and far quicker to see
     stays = Placement.objects.filter(
         asset__in=lacking,
         device__kind="gpu",

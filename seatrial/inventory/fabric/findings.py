@@ -57,9 +57,8 @@ def flag(condition: Q) -> Case:
 
 
 def annotate(links: QuerySet[Link]) -> QuerySet[Link]:
-    """Annotate an `is_<kind>` flag for each kind of problem, and `troubled` for any of them."""
-    flags = {f"is_{kind}": flag(condition) for kind, condition in conditions().items()}
-    return links.annotate(**flags, troubled=flag(any_of()))
+    """Annotate `is_<kind>` for each kind of problem. It is None where a figure is unknown."""
+    return links.annotate(**{f"is_{kind}": condition for kind, condition in conditions().items()})
 
 
 def totals(links: QuerySet[Link]) -> dict[str, int]:

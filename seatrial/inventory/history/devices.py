@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q
+from django.db.models import Q, prefetch_related_objects
 
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Device, Placement
 from seatrial.inventory.models.scoping import on_visible_asset
-from seatrial.inventory.selectors import hardware
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,15 @@ class Stay:
 
 def stays(actor: Actor, device: Device) -> list[Stay]:
     """Newest first. One that is back from repair with a new UUID is followed by its serial."""
-    own = list(hardware.placements(actor, device))
-    if device.serial:
-        own += _placements_with_same_serial(actor, device, own)
+    own = _placements(actor, device)
     slots = Q(pk__in=[])
     for placement in own:
         slots |= Q(asset=placement.asset_id, slot=placement.slot)
     occupants = Placement.objects.filter(slots, device__kind=device.kind).exclude(slot="")
-    in_order = list(occupants.select_related("device").order_by("since", "pk"))
+    in_order = list(occupants.order_by("since", "pk"))
     visible_ids = {device.pk}
     if others := {each.device_id for each in in_order} - visible_ids:
+        prefetch_related_objects(in_order, "device")
         visible = Device.objects.visible_to(actor).filter(pk__in=others)
         visible_ids.update(visible.values_list("pk", flat=True))
 
@@ -55,18 +53,17 @@ def stays(actor: Actor, device: Device) -> list[Stay]:
     return [Stay(each, neighbour(each, -1), neighbour(each, 1)) for each in own]
 
 
-def _placements_with_same_serial(
-    actor: Actor, device: Device, own: list[Placement]
-) -> list[Placement]:
-    """The placements of other devices that have the same serial.
+def _placements(actor: Actor, device: Device) -> list[Placement]:
+    """Its own, and those of other devices that have the same serial.
 
-    Empty if any overlaps its own: two GPUs of one board share a serial, and are not one GPU.
+    Only its own if any overlap: two GPUs of one board share a serial, and are not one GPU.
     """
-    same_serial = Q(device__serial=device.serial, device__kind=device.kind) & ~Q(device=device)
-    found = list(
-        Placement.objects.filter(same_serial, on_visible_asset(actor)).select_related("asset")
-    )
-    return [] if any(_overlap(one, other) for one in own for other in found) else found
+    same_serial = Q(device__serial=device.serial, device__kind=device.kind)
+    rows = Placement.objects.filter(same_serial if device.serial else Q(device=device))
+    found = list(rows.filter(on_visible_asset(actor)).select_related("asset").order_by())
+    own = [each for each in found if each.device_id == device.pk]
+    others = [each for each in found if each.device_id != device.pk]
+    return own if any(_overlap(one, other) for one in own for other in others) else found
 
 
 def _overlap(one: Placement, other: Placement) -> bool:

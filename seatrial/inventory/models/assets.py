@@ -1,5 +1,6 @@
 """Assets (nodes, switches and BMCs), their status, and the racks, pools and domains they are in."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -131,7 +132,7 @@ class AssetQuerySet(models.QuerySet["Asset"]):
         return self.out().filter(~worked_on | Exists(holds.exclude(kind__in=Hold.WORK)))
 
     def with_status(self) -> Self:
-        """Adds `status`, a value of `Status`."""
+        """Adds `status`, a value of `Status`. `Asset.status_given` has the same rules."""
         fresh = Q(observed_at__gte=timezone.now() - STALE_AFTER)
         # A node that the probe has never read is as fresh as its scheduler's state.
         listed = _scheduler_has(Q(observed_at__gte=timezone.now() - STATE_STALE_AFTER))
@@ -241,6 +242,26 @@ class Asset(models.Model):
         An unchanged report rewrites no row, but confirms every row of the report that it repeats.
         """
         return self.observed_at if read_at and read_at == self.report_changed_at else read_at
+
+    def status_given(self, holds: Collection[str], states: Collection[SchedulerState]) -> Status:
+        """What `with_status` says, from the kinds of its active holds and its schedulers' states.
+
+        For one node whose rows are at hand, where that query would take far longer to build.
+        """
+        is_listed = self.observed_at is None and not all(each.is_stale for each in states)
+        applies = {
+            Status.RETIRED: self.retired_at,
+            Status.QUARANTINED: Hold.Kind.QUARANTINE in holds,
+            Status.CHANGING: Hold.Kind.CHANGE in holds,
+            Status.VERIFYING: Hold.Kind.RUN in holds,
+            Status.HELD: holds,
+            Status.UNREACHABLE: self.unreachable,
+            Status.DOWN: any(each.down for each in states),
+            Status.DRAINED: any(each.drained for each in states),
+            Status.DEGRADED: self.impairment,
+            Status.IN_SERVICE: is_listed or not self.is_stale,
+        }
+        return next((status for status, is_so in applies.items() if is_so), Status.STALE)
 
     @property
     def reached_as(self) -> str:

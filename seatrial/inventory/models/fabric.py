@@ -131,7 +131,10 @@ class LinkQuerySet(models.QuerySet["Link"]):
 
     def at(self, asset: Asset) -> Self:
         # Fetched first: with two subqueries joined by OR, PostgreSQL reads every link.
-        ports = list(Port.objects.filter(asset=asset).order_by().values_list("pk", flat=True))
+        ports = Port.objects.filter(asset=asset).order_by().values_list("pk", flat=True)
+        return self.ending_at(list(ports))
+
+    def ending_at(self, ports: list[int]) -> Self:
         return self.filter(Q(a__in=ports) | Q(b__in=ports))
 
     def visible_to(self, actor: Actor) -> Self:

@@ -1,6 +1,7 @@
 """The reads of the fabric that pages and the API share, scoped to the viewer."""
 
 from collections import Counter
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, QuerySet, Value
@@ -10,6 +11,12 @@ from seatrial.core.permissions import Permission
 from seatrial.inventory.fabric import findings
 from seatrial.inventory.models import Asset, Link, Port, Switch
 from seatrial.inventory.models.fabric import port_in_words
+
+_OF_AN_END = ("device", "name", "guid", "host", "asset__name", "asset__kind")
+_DRAWN = (
+    *(field.name for field in Link._meta.fields if field.name != "history"),
+    *(f"{end}__{name}" for end in "ab" for name in _OF_AN_END),
+)
 
 
 class End(NamedTuple):
@@ -25,8 +32,14 @@ class End(NamedTuple):
 
 def links(actor: Actor) -> QuerySet[Any]:
     """Those that have not been removed, ready for `ends` and `findings_of`."""
+    troubled = findings.flag(findings.any_of())
+    rows: QuerySet[Any] = _described(actor).annotate(troubled=troubled)
+    return rows.select_related("cluster")
+
+
+def _described(actor: Actor) -> Any:
     rows = findings.annotate(Link.objects.visible_to(actor).current())
-    rows = rows.select_related("cluster", "a__asset", "b__asset")
+    rows = rows.select_related("a__asset", "b__asset")
     if not actor.ownerships:
         return rows.annotate(readable=Value(True), a_nameable=Value(True), b_nameable=Value(True))
     nameable = Port.objects.nameable_to(actor)
@@ -65,6 +78,13 @@ def findings_of(link: Any) -> list[findings.LinkProblem]:
 
 def links_at(actor: Actor, asset: Asset) -> list[Link]:
     return list(links(actor).at(asset))  # type: ignore[attr-defined]
+
+
+def links_to_draw(actor: Actor, ports: list[Port]) -> list[Link]:
+    """Those at the ports, with only as much of each end as `ends` reads."""
+    rows = _described(actor).ending_at([port.pk for port in ports]).only(*_DRAWN)
+    # Django is slow to work out an ORDER BY for a query with so many columns.
+    return sorted(rows.order_by(), key=attrgetter("pk"))
 
 
 def switches(actor: Actor) -> QuerySet[Switch]:

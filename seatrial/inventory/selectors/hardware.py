@@ -6,9 +6,8 @@ from django.db.models import Exists, OuterRef, Prefetch, QuerySet, Subquery
 
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
-from seatrial.inventory.models import Allocation, Asset, Device, Event, Placement, Rack, Version
+from seatrial.inventory.models import Allocation, Asset, Device, Event, Rack, Version
 from seatrial.inventory.models.devices import DeviceQuerySet
-from seatrial.inventory.models.scoping import on_visible_asset
 
 MAX_RACKS_IN_MENU = 120
 
@@ -52,10 +51,6 @@ def nics(actor: Actor) -> DeviceQuerySet:
     visible = Device.objects.visible_to(actor).filter(kind=Device.Kind.NIC).select_related("asset")
     firmware = _running("nic_firmware", device=OuterRef("pk"))
     return visible.annotate(firmware=firmware).prefetch_related("ports")
-
-
-def placements(actor: Actor, device: Device) -> QuerySet[Placement]:
-    return device.placements.filter(on_visible_asset(actor)).select_related("asset")
 
 
 def rack_names(actor: Actor) -> list[str]:

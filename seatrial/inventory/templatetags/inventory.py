@@ -38,7 +38,8 @@ def cause_link(row: Event | Hold) -> str:
 @register.filter
 def in_repair(faults: Iterable[Fault]) -> list[Fault]:
     """Those whose next step is a repair's to choose, so that the catalogue's would mislead."""
-    current = [each for each in faults if each.state == "open"]
+    if not (current := [each for each in faults if each.state == "open"]):
+        return []
     holds = Hold.objects.active().filter(asset__in=[each.asset_id for each in current])
     held = set(holds.filter(kind__in=Hold.FOR_REPAIR).values_list("asset", flat=True))
     return [each for each in current if each.asset_id in held]

@@ -3,8 +3,10 @@
 import django_tables2 as tables
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils.html import format_html
 
-from seatrial.core import excerpts
+from seatrial.core import excerpts, related_rows
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
 from seatrial.core.views.base import Request, action, page, reason, reporting
@@ -17,17 +19,29 @@ from seatrial.inventory.selectors.fleet_totals import FleetTotals
 from seatrial.inventory.services import nodes
 from seatrial.inventory.views import node_link_column
 
+_RECORDS = {
+    "events": "inventory.Event",
+    "faults": "inventory.Fault",
+    "instances": "inventory.Device",
+}
+
 
 class GpuTable(Table):
     node = node_link_column.node()
-    label = tables.Column("GPU", linkify=("gpu", [tables.A("pk")]), attrs=columns.NOWRAP)
-    state = columns.Shown(lambda label: ui.badge(label.lower()), "State")
+    label = tables.Column("GPU", attrs=columns.NOWRAP)
+    state = tables.Column("State")
     model = tables.Column("Model")
     serial = tables.Column("Serial", attrs=columns.MONO)
     slot = tables.Column("PCI address", attrs=columns.MONO)
     memory_mib = columns.Shown(ui.gib, "Memory", attrs=columns.NOWRAP)
     vbios = tables.Column("VBIOS", attrs=columns.MONO)
     mig_enabled = columns.Shown(ui.on_off, "MIG")
+
+    def render_label(self, record: Device) -> str:
+        return format_html('<a href="{}">{}</a>', reverse("gpu", args=[record.pk]), record.label)
+
+    def render_state(self, record: Device) -> str:
+        return ui.badge(record.state)
 
 
 @page
@@ -52,12 +66,15 @@ def gpu_list(request: Request) -> HttpResponse:
 
 @page
 def gpu_detail(request: Request, pk: int) -> HttpResponse:
-    gpu = get_object_or_404(hardware.gpus(request.actor), pk=pk)
+    gpu = get_object_or_404(hardware.gpus(request.actor).select_related("asset__cluster"), pk=pk)
+    has = related_rows.present(gpu, _RECORDS)
+    events = gpu.events.visible_to(request.actor) if has["events"] else []
     context = {
         "device": gpu,
-        "instances": gpu.children.fitted(),
+        "has": has,
+        "instances": gpu.children.fitted() if has["instances"] else [],
         "stays": stays(request.actor, gpu),
-        "events": excerpts.paged(request, "events", gpu.events.visible_to(request.actor), 50),
+        "events": excerpts.paged(request, "events", events, 50),
     }
     return render(request, "inventory/gpu.html", context)
 

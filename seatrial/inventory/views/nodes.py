@@ -4,12 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import django_tables2 as tables
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
-from seatrial.core import excerpts
+from seatrial.core import excerpts, related_rows
 from seatrial.core.permissions import Permission
 from seatrial.core.services import people
 from seatrial.core.templatetags import ui
@@ -35,6 +36,7 @@ from seatrial.inventory.models import Allocation, Asset, Version
 from seatrial.inventory.models.assets import Status
 from seatrial.inventory.selectors import hardware
 from seatrial.inventory.selectors.fleet_totals import FleetTotals
+from seatrial.inventory.selectors.node_hardware import NodeHardware
 from seatrial.inventory.selectors.version_drift import is_off_standard
 from seatrial.inventory.services import discovery, holds, nodes
 from seatrial.inventory.templatetags import inventory
@@ -43,6 +45,14 @@ from seatrial.inventory.views.holds import expected_end
 from seatrial.inventory.views.selection import Tickable
 
 RECENT = 12
+# What a node may well have none of. Its page asks for each only if `has` says that there is some.
+_RECORDS = {
+    "aliases": "inventory.Alias",
+    "allocations": "inventory.Allocation",
+    "holds": "inventory.Hold",
+    "reports": "inventory.Report",
+    "scheduler_states": "inventory.SchedulerState",
+}
 
 
 class NodeTable(Tickable):
@@ -126,10 +136,10 @@ class ComponentRow:
         return "Mixed" if len(self.running) > 1 and not self.desired else ""
 
 
-def _components(node: Asset) -> list[ComponentRow]:
+def _components(node: Asset, versions: list[Version]) -> list[ComponentRow]:
     desired = dict(node.pool.standards.values_list("component", "desired")) if node.pool else {}
     found = defaultdict(list)
-    for version in node.versions.last_fitted():
+    for version in versions:
         found[version.component].append(version)
     return [
         ComponentRow(label, desired.get(component, ""), found[component])
@@ -141,21 +151,34 @@ def _components(node: Asset) -> list[ComponentRow]:
 @page
 def node_detail(request: Request, pk: int) -> HttpResponse:
     actor = request.actor
-    node = get_object_or_404(hardware.nodes(actor), pk=pk)
-    allocations = Allocation.objects.visible_to(actor).unended().filter(asset=node)
+    visible = Asset.all_objects.nodes().visible_to(actor)
+    placed = visible.select_related("cluster", "rack", "pool", "nvlink_domain", "layout")
+    node = get_object_or_404(placed, pk=pk)
+    has = related_rows.present(node, _RECORDS | settings.NODE_PANEL_RECORDS)
+    parts = NodeHardware(node)
+    hold_kinds = set(node.holds.active().values_list("kind", flat=True) if has["holds"] else ())
+    states = list(node.scheduler_states.all()) if has["scheduler_states"] else []
     context = {
         "node": node,
-        "status": Status(node.status),  # type: ignore[attr-defined]
-        "gpus": hardware.gpus(actor).filter(asset=node).last_fitted(),
-        "nics": hardware.nics(actor).filter(asset=node).last_fitted(),
-        "diagram": node_diagram.draw(actor, node),
-        "components": _components(node),
-        "holds": node.holds.visible_to(actor).active().select_related("placed_by"),
-        "allocations": allocations.select_related("team", "device"),
-        "reports": excerpts.first(node.reports.visible_to(actor).listed(), 5),
+        "has": has,
+        "status": node.status_given(hold_kinds, states),
+        "devices": parts.devices,
+        "gpus": parts.gpus,
+        "adapters": parts.adapters,
+        "diagram": node_diagram.draw(actor, parts),
+        "components": _components(node, parts.versions),
+        "is_held": bool(hold_kinds),
+        "scheduler_states": states,
         "events": excerpts.first(node.events.visible_to(actor), RECENT),
         "reads_scheduler_reason": hardware.may_read_scheduler_reason(actor, node),
     }
+    if hold_kinds:
+        context["holds"] = node.holds.visible_to(actor).active().select_related("placed_by")
+    if has["allocations"]:
+        allocations = Allocation.objects.visible_to(actor).unended().filter(asset=node)
+        context["allocations"] = allocations.select_related("team", "device")
+    if has["reports"]:
+        context["reports"] = excerpts.first(node.reports.visible_to(actor).listed(), 5)
     return render(request, "inventory/node.html", context)
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from datetime import timedelta
+from itertools import combinations, product
 
 import pytest
 from django.db import connection
@@ -10,7 +12,8 @@ from django.utils import timezone
 
 from seatrial.inventory.api.nodes import GpuSerializer
 from seatrial.inventory.ingest import record_versions
-from seatrial.inventory.models import Asset, Device, SchedulerState, Version
+from seatrial.inventory.models import Asset, Device, Hold, SchedulerState, Version
+from seatrial.inventory.models.assets import Status
 from seatrial.inventory.selectors import hardware
 from seatrial.inventory.selectors.fleet_totals import FleetTotals
 from seatrial.inventory.services import holds, nodes
@@ -110,3 +113,31 @@ def test_the_picture_counts_every_status_as_the_list_does(world):
     listed = Counter(node.status for node in hardware.nodes(world.viewer))
     assert rack_map.draw(world.viewer).tally == listed
     assert len(listed) == 6
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+def test_the_busiest_pages_make_few_queries(world, viewer, with_token, gpus):
+    (node,) = world.fleet("gpu1", gpus=gpus)
+    serial = node.devices.gpus().first().serial
+    assert len(queries(viewer, f"/nodes/{node.pk}/")) == 13
+    assert len(queries(viewer, f"/search/?q={serial}")) == 11
+    assert len(queries(with_token(world.viewer), "/api/v1/gpus/")) == 4
+
+
+def test_a_nodes_page_works_out_the_status_that_the_list_has(world):
+    now, long_ago = timezone.now(), timezone.now() - timedelta(days=2)
+    facts = [{"retired_at": now}, {"unreachable": "x"}, {"impairment": "x"}]
+    facts += [{}, {"observed_at": None}, {"observed_at": long_ago}]
+    kinds = [(), *combinations(Hold.Kind, 1), (Hold.Kind.CHANGE, Hold.Kind.QUARANTINE)]
+    states = [None, {}, {"down": True, "drained": True}, {"drained": True}]
+    states += [{"observed_at": long_ago}]
+    expected = {}
+    for number, (fact, held, state) in enumerate(product(facts, kinds, states)):
+        values = {"observed_at": now} | fact
+        node = Asset.objects.create(cluster=world.cluster, name=f"n{number}", **values)
+        Hold.objects.bulk_create(Hold(asset=node, kind=kind) for kind in held)
+        listed = [] if state is None else [{"observed_at": now} | state]
+        rows = [SchedulerState.objects.create(asset=node, **each) for each in listed]
+        expected[node.pk] = node.status_given(held, rows)
+    assert dict(Asset.all_objects.with_status().values_list("pk", "status")) == expected
+    assert set(expected.values()) == set(Status)

@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from seatrial.console.demo import fleet
 from seatrial.console.demo.layout import Layout
 from seatrial.inventory.models import Asset, Link, PlannedLink
+from seatrial.inventory.selectors.node_hardware import NodeHardware
 from seatrial.inventory.services import allocations, cabling_plan
 from seatrial.inventory.views.fabric import fabric_map, node_diagram
 from tests.inventory.formats import SAMPLES
@@ -71,7 +72,7 @@ def test_the_diagram_has_each_gpu_and_adapter_under_its_switch(site):
     gpus[7]["present"] = False
     site.read_node("gpu1", gpus=gpus)
 
-    drawn = node_diagram.draw(site.world.viewer, site.world.node("gpu1"))
+    drawn = node_diagram.draw(site.world.viewer, NodeHardware(site.world.node("gpu1")))
 
     assert [band.title[:11] for band in drawn.bands] == ["NUMA node 0", "NUMA node 1"]
     assert [box.text for box in drawn.boxes][-4:] == [

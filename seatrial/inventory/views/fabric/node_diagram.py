@@ -10,8 +10,9 @@ from django.urls import reverse
 from seatrial.core.actors import Actor
 from seatrial.inventory.fabric import layout, port_names
 from seatrial.inventory.fabric.layout import Seat
-from seatrial.inventory.models import Asset, Device
+from seatrial.inventory.models import Device
 from seatrial.inventory.selectors import fabric_links
+from seatrial.inventory.selectors.node_hardware import NodeHardware
 from seatrial.inventory.views.fabric.link_display import Shown
 
 ROW, BOX = 30, 24
@@ -70,8 +71,8 @@ class Diagram:
     height: int = 0
 
 
-def draw(actor: Actor, node: Asset) -> Diagram | None:
-    parts = _parts(actor, node)
+def draw(actor: Actor, hardware: NodeHardware) -> Diagram | None:
+    parts = _parts(actor, hardware)
     if not any(part.links or part.seat.group or part.seat.numa_node is not None for part in parts):
         return None
     diagram, y = Diagram(), 1
@@ -91,18 +92,21 @@ def draw(actor: Actor, node: Asset) -> Diagram | None:
     return diagram
 
 
-def _parts(actor: Actor, node: Asset) -> list[Part]:
+def _parts(actor: Actor, hardware: NodeHardware) -> list[Part]:
     """Merge the inventory's devices with the stored layout, since either may list more."""
+    node = hardware.node
     seats = layout.seats_of(getattr(node, "layout", None))
     by_place = {seat.slot or seat.label: seat for seat in seats}
     parts = []
-    for device in node.devices.fitted().exclude(kind=Device.Kind.MIG):
+    for device in hardware.devices:
+        if device.kind == Device.Kind.MIG or device.state == Device.State.REMOVED:
+            continue
         seat = by_place.pop(device.slot, None) or by_place.pop(device.label, None)
         seat = (seat or Seat(device.kind, ""))._replace(label=device.label, slot=device.slot)
         parts.append(Part(seat, device))
     parts += [Part(seat) for seat in by_place.values() if not seat.slot]
     by_label: dict[str, list[Shown]] = defaultdict(list)
-    for link in fabric_links.links_at(actor, node):
+    for link in fabric_links.links_to_draw(actor, hardware.ports):
         shown = Shown.of(link, node)
         by_label[shown.near.port.partition("/")[0]].append(shown)
     # A missing GPU's label may have passed to the next one.
