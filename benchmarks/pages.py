@@ -8,6 +8,8 @@ from benchmarks.progress import note
 from benchmarks.results import Result
 from benchmarks.stacks import Stack
 
+_TARGETS = {"node_page": 2, "node_page_with_tabs": 10}
+
 
 def run() -> Iterator[Result]:
     database = feeding.filled(fleet.SIZE)
@@ -15,12 +17,11 @@ def run() -> Iterator[Result]:
     with installation.stack() as netbox, production.stack(database) as seatrial:
         ours, theirs = reads.of_seatrial(seatrial, fleet.SIZE), reads.of_netbox(netbox)
         for name, read in theirs.items():
-            # Seatrial's one page shows what NetBox spreads over three. The target is held against
-            # the first of them alone.
+            # Seatrial's one page shows what NetBox spreads over three, so it is compared twice.
             same = ours[name.removesuffix("_with_tabs")]
             own, other = reads.median_ms((same, fleet.SIZE), (read, fleet.SIZE))
             detail = f"Seatrial {own:.1f} ms, NetBox {other:,.0f}"
-            yield Result(name, other / own, detail, at_least=5)
+            yield Result(name, other / own, detail, at_least=_TARGETS.get(name, 5))
         own, other = (sum(each.memory_mib().values()) for each in (seatrial, netbox))
         yield Result("memory", other / own, f"{_memory(seatrial)}; {_memory(netbox)}", at_least=3)
 
