@@ -11,7 +11,7 @@ from benchmarks.progress import Failed, note
 from benchmarks.results import Result
 
 # Each is a module here whose `run()` yields Results.
-PARTS = ["ingest", "pages", "scale", "live", "rollout", "hanging", "telemetry"]
+PARTS = ["ingest", "pages", "crowd", "scale", "live", "rollout", "hanging", "telemetry"]
 PARTS += ["repairs", "failing_nodes", "tools"]
 
 
