@@ -73,7 +73,8 @@ def unbroken(value: object) -> str:
     A browser does the opposite: it breaks `gpu[001-004,007]` at the hyphen, and not at the comma.
     """
     # Escaping adds no space, comma or hyphen, so the words are the same after it.
-    return mark_safe(_WORD.sub(_unbroken_word, escape(value)))
+    html = escape(value)
+    return mark_safe(_WORD.sub(_unbroken_word, html)) if "-" in html or "," in html else html
 
 
 @register.filter

@@ -169,7 +169,7 @@ class GpuFilter(_DeviceFilter):
         if wanted.component == "driver":
             return Q(asset__in=version_filters.running(wanted).values("asset"))
         # The fleet's totals save a scan of every GPU, but leave out removed ones.
-        known = FleetTotals.of(self.request.actor).running("vbios")
+        known = FleetTotals.for_request(self.request).running("vbios")
         if self.includes_removed:
             removed = Device.objects.gpus().filter(state=Device.State.REMOVED).order_by()
             known += removed.values_list("vbios", flat=True).distinct()

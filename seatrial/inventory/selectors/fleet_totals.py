@@ -7,7 +7,7 @@ a summary, and whatever writes those rows calls `summarise_versions`.
 import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from django.db.models import Count, Sum
 
@@ -49,6 +49,13 @@ class FleetTotals:
         return cls(
             [AssetGroup._make((*row[:4], json.loads(row[4] or "[]"), *row[5:])) for row in rows]
         )
+
+    @classmethod
+    def for_request(cls, request: Any) -> Self:
+        """Counted once for a request, since a list's menus and its filter both ask."""
+        if not hasattr(request, "fleet_totals"):
+            request.fleet_totals = cls.of(request.actor)
+        return cast(Self, request.fleet_totals)
 
     @property
     def nodes(self) -> list[AssetGroup]:

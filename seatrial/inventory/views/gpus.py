@@ -46,7 +46,7 @@ class GpuTable(Table):
 
 @page
 def gpu_list(request: Request) -> HttpResponse:
-    census = FleetTotals.of(request.actor)
+    census = FleetTotals.for_request(request)
     found = listing(
         request,
         hardware.gpus(request.actor),

@@ -118,9 +118,10 @@ def test_the_picture_counts_every_status_as_the_list_does(world):
 @pytest.mark.parametrize("gpus", [1, 8])
 def test_the_busiest_pages_make_few_queries(world, viewer, with_token, gpus):
     (node,) = world.fleet("gpu1", gpus=gpus)
-    serial = node.devices.gpus().first().serial
+    gpu = node.devices.gpus().first()
     assert len(queries(viewer, f"/nodes/{node.pk}/")) == 13
-    assert len(queries(viewer, f"/search/?q={serial}")) == 11
+    assert len(queries(viewer, f"/search/?q={gpu.serial}")) == 11
+    assert len(queries(viewer, f"/gpus/?vbios={gpu.vbios}")) == 6
     assert len(queries(with_token(world.viewer), "/api/v1/gpus/")) == 4
 
 
