@@ -13,7 +13,7 @@ from seatrial.core.views.base import Request, action, page, reason, reporting
 from seatrial.core.views.lists import Table, listing
 from seatrial.inventory.filters.nodes import GpuFilter
 from seatrial.inventory.history.devices import stays
-from seatrial.inventory.models import Device
+from seatrial.inventory.models import Device, Event
 from seatrial.inventory.selectors import hardware
 from seatrial.inventory.selectors.fleet_totals import FleetTotals
 from seatrial.inventory.services import nodes
@@ -68,7 +68,7 @@ def gpu_list(request: Request) -> HttpResponse:
 def gpu_detail(request: Request, pk: int) -> HttpResponse:
     gpu = get_object_or_404(hardware.gpus(request.actor).select_related("asset__cluster"), pk=pk)
     has = related_rows.present(gpu, _RECORDS)
-    events = gpu.events.visible_to(request.actor) if has["events"] else []
+    events: excerpts.Rows[Event] = gpu.events.visible_to(request.actor) if has["events"] else []
     context = {
         "device": gpu,
         "has": has,
