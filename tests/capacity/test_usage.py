@@ -161,7 +161,7 @@ def test_the_page_the_csv_and_the_api_agree(world, two_days, signed_in):
         57.2
     )
     for bad in ("9999-12-31", "0001-01-01", "soon"):
-        assert 'class="notice bad"' in client.get("/usage/", {"last_day": bad}).text
+        assert 'class="error" role="alert"' in client.get("/usage/", {"last_day": bad}).text
         assert client.get("/api/v1/usage/export/", {"last_day": bad}).status_code == 400
 
 
