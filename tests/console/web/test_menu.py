@@ -24,8 +24,8 @@ WHO_MAY_SEE = {
 }
 # A row's own pages are linked from its list, so the menu need lead only to the others.
 ALLOWED = {path: who for path, who in WHO_MAY_SEE.items() if "{" not in path}
-# These are offered only when the list is cut short, and when there is a plan to clear.
-ON_OCCASION = {"/attention/", "/fabric/plan/clear/"}
+# These are offered only when the list is cut short, there is a plan to clear, or there are twins.
+ON_OCCASION = {"/attention/", "/fabric/plan/clear/", "/nodes/twins/"}
 
 
 @pytest.fixture
