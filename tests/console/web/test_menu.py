@@ -26,6 +26,11 @@ WHO_MAY_SEE = {
 ALLOWED = {path: who for path, who in WHO_MAY_SEE.items() if "{" not in path}
 # These are offered only when the list is cut short, there is a plan to clear, or there are twins.
 ON_OCCASION = {"/attention/", "/fabric/plan/clear/", "/nodes/twins/"}
+# Forms lead to these, and no link: the buttons for ticked rows, and the plan form's matches.
+BY_FORM = {
+    "/changes/matches/",
+    *(f"/nodes/{each}/" for each in ("selected", "hold", "release", "retire", "bring-back")),
+}
 
 
 @pytest.fixture
@@ -98,4 +103,4 @@ def test_links_lead_each_role_to_every_page_that_it_may_see(world, cast, signed_
         ahead |= offered & ALLOWED.keys() - reached
 
     allowed = {path for path, who in ALLOWED.items() if name in who}
-    assert allowed - reached - ON_OCCASION == set()
+    assert allowed - reached - ON_OCCASION - BY_FORM == set()
