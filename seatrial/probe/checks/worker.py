@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, NoReturn
 
 from seatrial.probe.check_errors import Problem
 from seatrial.probe.checks import cuda_workloads as cuda
@@ -39,8 +40,13 @@ def main(check_json: str, place: str) -> int:
     else:
         return 0
     if check.get("group"):
-        os._exit(1)  # an orderly exit would wait for the other ranks
+        _exit_at_once(1)  # an orderly exit would wait for the other ranks
     return 1
+
+
+def _exit_at_once(status: int) -> NoReturn:
+    ctypes.CDLL(None).fflush(None)  # NCCL's log, which names its transport, is in C's buffer
+    os._exit(status)
 
 
 def _work(check: dict[str, Any], place: int) -> None:
@@ -77,6 +83,8 @@ def _work(check: dict[str, Any], place: int) -> None:
     watch = Watch(check["devices"] if reports else [])
     measure(workload, check, group["device"] if reports else None, watch)
     collectives.leave()
+    # Freeing the model would join gloo's threads while holding the GIL, which they may wait for.
+    _exit_at_once(0)
 
 
 def measure(

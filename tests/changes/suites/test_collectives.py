@@ -1,5 +1,6 @@
 """All-reduce and training, for real with gloo; and what becomes of ranks that die or hang."""
 
+import ctypes
 import json
 import multiprocessing
 import os
@@ -51,7 +52,10 @@ def ranks(torch, tmp_path, monkeypatch, capfd):
             process.start()
         for process in processes:
             process.join(120)
+        hung = [process.name for process in processes if process.is_alive()]
+        for process in processes:
             process.kill()
+        assert not hung
         said = capfd.readouterr().out
         wrong = [
             each["detail"] for each in results(said, PROBLEM_PREFIX) if each["kind"] == "wrong"
@@ -65,6 +69,22 @@ def test_training_saves_a_checkpoint_and_resumes_on_every_rank(ranks):
     said, samples, _ = ranks("training", 16)
     assert (said.count("saved a checkpoint and resumed"), len(samples)) == (2, 2)
     assert PROBLEM_PREFIX not in said
+
+
+def test_a_rank_ends_without_freeing_its_model_which_can_deadlock(ranks):
+    def tell_when_freed():
+        from seatrial.probe.checks.collectives import Training
+
+        Training.__del__ = lambda self: os.write(1, b"freed\n")
+
+    said, samples, _ = ranks("training", 16, tell_when_freed)
+    assert (len(samples), said.count("leaving the group")) == (2, 2)
+    assert "freed" not in said
+
+
+def test_what_a_library_left_in_cs_buffer_reaches_the_log(ranks):
+    said, _, _ = ranks("all_reduce", 1, lambda: ctypes.CDLL(None).puts(b"Using network IB"))
+    assert "Using network IB" in said
 
 
 def test_a_checkpoint_that_loses_the_optimisers_state_fails(ranks, torch):
