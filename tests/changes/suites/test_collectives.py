@@ -83,7 +83,13 @@ def test_a_rank_ends_without_freeing_its_model_which_can_deadlock(ranks):
 
 
 def test_what_a_library_left_in_cs_buffer_reaches_the_log(ranks):
-    said, _, _ = ranks("all_reduce", 1, lambda: ctypes.CDLL(None).puts(b"Using network IB"))
+    def log():
+        # Not C's own stdout, which has no buffer under PYTHONUNBUFFERED.
+        libc = ctypes.CDLL(None)
+        libc.fdopen.restype = ctypes.c_void_p
+        libc.fputs(b"Using network IB\n", ctypes.c_void_p(libc.fdopen(1, b"w")))
+
+    said, _, _ = ranks("all_reduce", 1, log)
     assert "Using network IB" in said
 
 
