@@ -138,12 +138,21 @@ def test_a_client_that_sends_too_fast_is_closed(world, with_token, key, counting
 
 
 @pytest.mark.parametrize("refusal", [OSError, RuntimeError])
-def test_nothing_more_is_sent_to_a_socket_that_has_closed(world, with_token, key, refusal):
+def test_nothing_more_is_sent_to_a_socket_that_has_closed(
+    world, with_token, key, refusal, monkeypatch
+):
     """The server knows that the client has gone, and the consumer has yet to hear."""
     scope, sent = sockets.scope(with_token(world.viewer), key), []
+    send_from, pumps = consumer.StreamConsumer.send_from, []
+
+    async def noted(self, cursor):
+        pumps.append(asyncio.current_task())
+        await send_from(self, cursor)
+
+    monkeypatch.setattr(consumer.StreamConsumer, "send_from", noted)
 
     async def serve():
-        inbox, others = asyncio.Queue(), asyncio.all_tasks()
+        inbox = asyncio.Queue()
         inbox.put_nowait({"type": "websocket.connect"})
 
         async def send(message):
@@ -153,12 +162,12 @@ def test_nothing_more_is_sent_to_a_socket_that_has_closed(world, with_token, key
                 raise refusal
 
         await application(scope, inbox.get, send)
-        return await asyncio.gather(*asyncio.all_tasks() - others, return_exceptions=True)
+        return await asyncio.gather(*pumps, return_exceptions=True)
 
-    endings = async_to_sync(serve)()
+    [ending] = async_to_sync(serve)()
 
     assert sent == ["websocket.accept", "websocket.send"]
-    assert not any(isinstance(each, Exception) for each in endings)
+    assert not isinstance(ending, Exception)
 
 
 @pytest.mark.parametrize("frame", ["ping", "pong", "continuation"])
