@@ -5,6 +5,7 @@ import click
 from seatrial.console.cli.base import (
     Group,
     cluster_option,
+    in_utc,
     note,
     one_line,
     periodic_progress,
@@ -28,8 +29,8 @@ def list_imports(words: tuple[str, ...], cluster: str | None) -> None:
         ("Number", "Imported", "By", "File", "Kind", "About", "Withdrawn by"),
         (
             (
-                *(row["id"], row["imported_at"][:19], row["imported_by"], row["file_name"]),
-                *(row["kind"], row["summary"], row["withdrawn_by"]),
+                *(row["id"], in_utc(row["imported_at"], seconds=True), row["imported_by"]),
+                *(row["file_name"], row["kind"], row["summary"], row["withdrawn_by"]),
             )
             for row in connect().rows("imports/", q=" ".join(words), cluster=cluster)
         ),

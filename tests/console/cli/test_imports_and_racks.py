@@ -7,7 +7,9 @@ def test_an_import_is_listed_and_withdrawn(either_shell):
     said = either_shell.ok("import", "-", "--node", "typo1", input=text)
     number = Import.objects.get().pk
     assert f"This is import {number}." in said
-    assert "nvidia-smi-xml" in either_shell.ok("imports", "list", "typo1")
+    listed = either_shell.ok("imports", "list", "typo1")
+    assert "nvidia-smi-xml" in listed
+    assert " UTC" in listed
     assert "Removed 1 node\n  typo1" in either_shell.ok("imports", "withdraw", number, "--dry-run")
     assert Asset.objects.exists()
     either_shell.ok("imports", "withdraw", number, "--reason", "A typo")
