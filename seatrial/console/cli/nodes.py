@@ -67,9 +67,10 @@ def nodes(hosts: tuple[str, ...], form: str, as_json: bool, **filters: Any) -> N
     """List the nodes that match every filter, of HOSTS or of the whole fleet."""
     from seatrial.inventory.formats import hostlist
 
-    found = _matching(filters)
+    query, api = _query(filters), connect()
+    found = api.rows("nodes/", **query)
     if hosts:
-        wanted = connect().present_names(hosts, filters["cluster"])
+        wanted = api.present_names(hosts, filters["cluster"])
         found = [node for node in found if node["name"] in wanted]
     if as_json or form == "json":
         say(json.dumps(found, indent=2))
@@ -94,18 +95,19 @@ def ansible_inventory(host: str | None, **filters: Any) -> None:
 
     They are grouped by cluster, pool, rack, team, GPU model and state.
     """
-    inventory = ansible.inventory(_matching(filters | {"node": host}))
+    query = _query(filters | {"node": host})
+    inventory = ansible.inventory(connect().rows("nodes/", **query))
     say(json.dumps(inventory["_meta"]["hostvars"].get(host, {}) if host else inventory, indent=2))
 
 
-def _matching(filters: dict[str, Any]) -> "list[Row]":
+def _query(filters: dict[str, Any]) -> dict[str, Any]:
     for comparison in filters.pop("running"):
         component, versions = _component_and_versions(comparison)
         filters[component] = ",".join(filter(None, [filters.get(component), versions]))
     if any(value is not None and not value.strip() for value in filters.values()):
         # The API would leave it out, so an unset shell variable would pick the whole fleet.
         raise click.UsageError("A filter is empty")
-    return connect().rows("nodes/", **filters)
+    return filters
 
 
 def _component_and_versions(comparison: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from seatrial.core.errors import Conflict
 from seatrial.core.services import clusters
+from seatrial.core.text import some_lines
 from seatrial.inventory.models import Asset
 
 _MOST_OBSTACLES = 10
@@ -18,10 +19,8 @@ class Preview:
 
 
 def refuse(obstacles: Sequence[str]) -> None:
-    if more := obstacles[_MOST_OBSTACLES:]:
-        obstacles = [*obstacles[:_MOST_OBSTACLES], f"And {len(more):,} more."]
     if obstacles:
-        raise Conflict(*obstacles)
+        raise Conflict(*some_lines(obstacles, _MOST_OBSTACLES))
 
 
 def lock(nodes: Sequence[Asset]) -> list[Asset]:

@@ -47,7 +47,7 @@ def preview(nodes: Sequence[Asset]) -> Preview:
         "polls, drift, capacity and plans. History is kept, and nothing is done on any machine."
     ]
     allocated = Allocation.objects.unended().filter(asset__in=nodes)
-    if teams := sorted(set(allocated.values_list("team__name", flat=True))):
+    if teams := allocated.team_names():
         effects.append(f"{count(allocated.count(), 'allocation')} to {some(teams)} will end.")
     for noun, rows in (
         ("hold", Hold.objects.active().filter(asset__in=nodes)),

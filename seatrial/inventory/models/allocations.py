@@ -32,6 +32,9 @@ class AllocationQuerySet(models.QuerySet["Allocation"]):
     def owned_by(self, actor: Actor) -> Self:
         return self.unended().filter(actor.owned_teams())
 
+    def team_names(self) -> list[str]:
+        return sorted(set(self.values_list("team__name", flat=True)))
+
 
 class Allocation(models.Model):
     """For a time, a team has a node, one GPU or MIG slice of a node, or a quota in a pool."""

@@ -89,10 +89,8 @@ def why_not_removed(group: RackOrPool) -> list[str]:
     waiting = DiscoveryHost.objects.filter(state=DiscoveryHost.State.WAITING)
     if waiting.filter(**{f"discovery__{kind}": group}).exists():
         found.append(f"Hosts are being discovered into {group}.")
-    if isinstance(group, Pool):
-        teams = group.allocations.order_by("team__name").values_list("team__name", flat=True)
-        if names := list(teams.distinct()):
-            found.append(f"{group} has the quotas of {some(names)}, which stay on record.")
+    if isinstance(group, Pool) and (names := group.allocations.all().team_names()):
+        found.append(f"{group} has the quotas of {some(names)}, which stay on record.")
     return found
 
 

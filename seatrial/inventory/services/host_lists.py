@@ -28,8 +28,7 @@ def preview_hold(nodes: Sequence[Asset]) -> Preview:
     )
     if held := _names(Hold.objects.active().filter(asset__in=nodes)):
         found.effects.append(f"Held already, and will have one hold more: {held}.")
-    theirs = Allocation.objects.current().filter(asset__in=nodes)
-    if teams := sorted(set(theirs.values_list("team__name", flat=True))):
+    if teams := Allocation.objects.current().filter(asset__in=nodes).team_names():
         found.warnings.append(f"The owners of {some(teams)} will read the reason, and be told.")
     if why := Capacity.read(nodes[0].cluster_id).why_not(nodes):
         found.warnings.append(f"{why}. With these it is over, so changes there will wait.")

@@ -8,7 +8,7 @@ from django.utils import timezone
 from seatrial.core import leases
 from seatrial.core.errors import Refused
 from seatrial.core.leases import Lease, LeaseLost, Wait
-from seatrial.core.text import printable
+from seatrial.core.text import printable, some_lines
 from seatrial.inventory import restore_differences
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.models import Event, Source
@@ -75,5 +75,4 @@ def _end(lease: Lease[Source], **values: object) -> None:
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    rest = [f"And {len(lines) - MAX_LINES:,} more."] if len(lines) > MAX_LINES else []
-    return [printable(line)[:500] for line in lines[:MAX_LINES]] + rest
+    return [printable(line)[:500] for line in some_lines(lines, MAX_LINES)]

@@ -48,8 +48,7 @@ def in_repair(faults: Iterable[Fault]) -> list[Fault]:
 @register.simple_tag
 def teams_with(*nodes: Asset) -> list[str]:
     """The teams that have some of these nodes now, whose owners read the reason for a hold."""
-    theirs = Allocation.objects.current().filter(asset__in=nodes)
-    return sorted(set(theirs.values_list("team__name", flat=True)))
+    return Allocation.objects.current().filter(asset__in=nodes).team_names()
 
 
 @register.filter
