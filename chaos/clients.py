@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from collections.abc import Container, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -42,11 +43,25 @@ class Clients:
 
     def follow(self, key: str, change: int, host: str | None = None) -> None:
         if key not in self.by_key:
-            client = self.by_key[key] = Client(key, change, host)
-            client.listening = asyncio.run_coroutine_threadsafe(self._listen(client), self._loop)
+            self.by_key[key] = Client(key, change, host)
+            self._join(self.by_key[key])
+
+    def settle(self, live: Container[int], heads: Mapping[str, int]) -> None:
+        """Those who have read all of an ended change leave, and come back if its stream grows.
+
+        It does grow: its history goes on, as when someone drafts a search for its cause.
+        """
+        for client in self.by_key.values():
+            if client.change not in live and client.cursor >= heads.get(client.key, 0):
+                client.leave()
+            elif not client.listening:
+                self._join(client)
 
     def listening(self) -> list[Client]:
         return [each for each in self.by_key.values() if each.listening]
+
+    def _join(self, client: Client) -> None:
+        client.listening = asyncio.run_coroutine_threadsafe(self._listen(client), self._loop)
 
     async def _listen(self, client: Client) -> None:
         while True:

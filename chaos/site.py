@@ -76,8 +76,10 @@ class Site:
         return Unit.objects.exclude(phase__in=[*AT_REST, *UNANSWERED]).exists()
 
     def is_quiet(self) -> bool:
-        at_work = Change.objects.live().exists() or self.clients.listening()
-        return not at_work and self.bay.is_quiet()
+        if Change.objects.live().exists() or not self.bay.is_quiet():
+            return False
+        self._watch(set())
+        return not self.clients.listening()
 
     def results(self) -> Counter[str]:
         return Counter(Unit.objects.filter(phase=Phase.DONE).values_list("result", flat=True))
@@ -182,12 +184,7 @@ class Site:
             assert each.run.change_id
             for key in (each.stream, each.log_stream):
                 self.clients.follow(key, each.run.change_id, each.asset.name)
-        over = [client for client in self.clients.listening() if client.change not in live]
-        streams = Stream.objects.filter(key__in=[client.key for client in over])
-        heads = dict(streams.values_list("key", "head"))
-        for client in over:
-            if client.cursor >= heads.get(client.key, 0):
-                client.leave()
+        self.clients.settle(live, dict(Stream.objects.values_list("key", "head")))
 
 
 def _lanes(stack: Stack, seed: int) -> list[Lane]:
