@@ -11,13 +11,14 @@ from django.utils.http import urlencode
 
 from seatrial.core.actors import Actor
 from seatrial.core.attention import Item, Kind, Severity
+from seatrial.core.models import Cluster
 from seatrial.core.permissions import Permission
 from seatrial.core.text import count
 from seatrial.inventory.bulletins import exposure
 from seatrial.inventory.corrections import twins
 from seatrial.inventory.models import Asset, Fault, Hold, HoldPolicy, Source
 from seatrial.inventory.models.assets import STALE_AFTER
-from seatrial.inventory.selectors.exposures import Cohort, FleetExposure
+from seatrial.inventory.selectors.exposures import DriverUse, by_driver
 
 
 class TrippedBreakers(Kind[HoldPolicy]):
@@ -92,7 +93,8 @@ class TroubledSources(Kind[Source]):
 
 class ExposedCluster(NamedTuple):
     pk: int
-    cohorts: list[Cohort]
+    name: str
+    uses: list[DriverUse]
 
 
 class ExposedNodes(Kind[ExposedCluster]):
@@ -104,14 +106,15 @@ class ExposedNodes(Kind[ExposedCluster]):
         if not actor.can_somewhere(Permission.OPERATE):
             return []
         exposed = defaultdict(list)
-        for cohort in FleetExposure(Asset.objects.nodes().operable_by(actor)).cohorts:
-            if cohort.exposed_to:
-                exposed[cohort.cluster_id].append(cohort)
-        return [ExposedCluster(pk, exposed[pk]) for pk in sorted(exposed)]
+        for use in by_driver(Asset.objects.nodes().operable_by(actor)):
+            if use.exposed_to:
+                exposed[use.cluster_id].append(use)
+        names = Cluster.objects.filter(pk__in=exposed).order_by("pk").values_list("pk", "name")
+        return [ExposedCluster(pk, name, exposed[pk]) for pk, name in names]
 
     def item(self, row: ExposedCluster) -> Item:
-        cluster, nodes = row.cohorts[0].cluster, sum(len(each.nodes) for each in row.cohorts)
-        found = [each for cohort in row.cohorts for each in cohort.exposed_to]
+        cluster, nodes = row.name, sum(len(each.node_ids) for each in row.uses)
+        found = [each for use in row.uses for each in use.exposed_to]
         return Item(
             sentence=f"{count(nodes, 'node')} in {cluster} {'is' if nodes == 1 else 'are'} "
             f"exposed to security {exposure.name_bulletins(found)}.",
@@ -120,7 +123,7 @@ class ExposedNodes(Kind[ExposedCluster]):
             since=min(each.bulletin.first_released for each in found),
             next_step="Draft the fix…",
             url=f"{reverse('exposures')}?{urlencode({'cluster': cluster})}",
-            simulated=all(each.simulated for each in row.cohorts),
+            simulated=all(each.simulated for each in row.uses),
         )
 
 

@@ -1,7 +1,8 @@
 """The bulletins that count. Each revision is a stored report, and the newest is in force."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
 
 from seatrial.inventory.bulletins.exposure import Exposure
 from seatrial.inventory.formats import csaf
@@ -15,22 +16,30 @@ class Revision(NamedTuple):
 
 
 class Bulletins:
-    """Read with one query. Each driver is compared once, however many nodes run it."""
+    """Each driver is compared once, however many nodes run it."""
+
+    # The last that this process read, with the digests and scopes of its reports.
+    _last_read: ClassVar[tuple[list[tuple[str, int, bool]], "Bulletins"] | None] = None
 
     def __init__(self, revisions: Iterable[Revision]) -> None:
         """Of two that claim to be the same revision, the later in `revisions` counts."""
         self._revisions = sorted(revisions, key=lambda each: each.bulletin.recency)
-        self._exposures: dict[tuple[int, bool, str], list[Exposure]] = {}
+        self.against = lru_cache(maxsize=1024)(self._against)
 
     @classmethod
-    def stored(cls, *unstored: Revision) -> Self:
+    def stored(cls) -> "Bulletins":
+        """Always asks the database which there are, and reads them only if that has changed."""
         reports = Report.objects.filter(kind=csaf.KIND, asset=None).order_by("imported_at", "pk")
-        rows = reports.values_list("content", "cluster", "site_wide")
-        kept = (
+        fields, last = ("digest", "cluster", "site_wide"), cls._last_read
+        if last and last[0] == list(reports.values_list(*fields)):
+            return last[1]
+        rows = list(reports.values_list(*fields, "content"))
+        bulletins = cls(
             Revision(Bulletin.model_validate(content), None if site_wide else cluster_id)
-            for content, cluster_id, site_wide in rows
+            for _, cluster_id, site_wide, content in rows
         )
-        return cls([*kept, *unstored])
+        cls._last_read = [row[:3] for row in rows], bulletins
+        return bulletins
 
     def __bool__(self) -> bool:
         return any(each.bulletin.of_driver for each in self._revisions)
@@ -47,11 +56,8 @@ class Bulletins:
             if each.cluster_id in (None, cluster_id) and (simulated or not each.bulletin.simulated)
         }
 
-    def against(self, cluster_id: int, simulated: bool, driver: str) -> list[Exposure]:
+    def _against(self, cluster_id: int, simulated: bool, driver: str) -> tuple[Exposure, ...]:
         """What each bulletin on the driver says of this version, the newest bulletin first."""
-        key = cluster_id, simulated, driver
-        if key not in self._exposures:
-            found = (x for x in self.newest(cluster_id, simulated).values() if x.of_driver)
-            ordered = sorted(found, key=lambda x: (x.first_released, x.bulletin_id), reverse=True)
-            self._exposures[key] = [Exposure(bulletin, driver) for bulletin in ordered]
-        return self._exposures[key]
+        found = (x for x in self.newest(cluster_id, simulated).values() if x.of_driver)
+        ordered = sorted(found, key=lambda x: (x.first_released, x.bulletin_id), reverse=True)
+        return tuple(Exposure(bulletin, driver) for bulletin in ordered)

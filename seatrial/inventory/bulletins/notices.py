@@ -14,7 +14,7 @@ from seatrial.inventory.bulletins import exposure
 from seatrial.inventory.bulletins.exposure import Exposure
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Asset, ExposureRecord
-from seatrial.inventory.selectors.exposures import Cohort, FleetExposure
+from seatrial.inventory.selectors.exposures import DriverUse, by_driver
 from seatrial.notifications import services as outbox
 from seatrial.notifications.models import Notice
 
@@ -25,14 +25,14 @@ _SAME_CVES_EVERY = timedelta(hours=1)
 
 def sweep() -> None:
     """Periodic, so that a folder of bulletins or a newly discovered rack makes one notice."""
-    cohorts = defaultdict(list)
-    for cohort in FleetExposure(Asset.objects.nodes()).cohorts:
-        cohorts[cohort.cluster_id].append(cohort)
+    uses = defaultdict(list)
+    for use in by_driver(Asset.objects.nodes()):
+        uses[use.cluster_id].append(use)
     told = dict(ExposureRecord.objects.values_list("cluster", "nodes"))
-    for cluster_id in sorted(cohorts.keys() | told.keys()):
+    for cluster_id in sorted(uses.keys() | told.keys()):
         stored = told.get(cluster_id, {})
-        if _by_cves(cohorts[cluster_id], _by_node(stored)) != stored:
-            _update(cluster_id, cohorts[cluster_id])
+        if _by_cves(uses[cluster_id], _by_node(stored)) != stored:
+            _update(cluster_id, uses[cluster_id])
 
 
 def _cves(exposures: Iterable[Exposure]) -> list[str]:
@@ -43,29 +43,29 @@ def _by_node(by_cves: dict[str, list[int]]) -> dict[int, str]:
     return {pk: cves for cves, pks in by_cves.items() for pk in pks}
 
 
-def _by_cves(cohorts: list[Cohort], told: dict[int, str]) -> dict[str, list[int]]:
+def _by_cves(uses: list[DriverUse], told: dict[int, str]) -> dict[str, list[int]]:
     """A node whose driver is not known, as while it boots, keeps what was told of it."""
     nodes = defaultdict(list)
-    for cohort in cohorts:
-        cves = "\n".join(_cves(cohort.exposed_to))
-        for node in cohort.nodes:
-            nodes[cves if cohort.driver else told.get(node.pk, "")].append(node.pk)
+    for use in uses:
+        cves = "\n".join(_cves(use.exposed_to))
+        for pk in use.node_ids:
+            nodes[cves if use.driver else told.get(pk, "")].append(pk)
     return {cves: sorted(pks) for cves, pks in nodes.items() if cves}
 
 
 @transaction.atomic
-def _update(cluster_id: int, cohorts: list[Cohort]) -> None:
+def _update(cluster_id: int, uses: list[DriverUse]) -> None:
     record, _ = ExposureRecord.objects.select_for_update().get_or_create(cluster_id=cluster_id)
     told, now = _by_node(record.nodes), timezone.now()
-    news: dict[bool, list[tuple[Exposure, list[str]]]] = defaultdict(list)
-    for cohort in cohorts:
+    news: dict[bool, list[tuple[Exposure, list[int]]]] = defaultdict(list)
+    for use in uses:
         alike = defaultdict(list)
-        for node in cohort.nodes:
-            alike[told.get(node.pk, "")].append(node.name)
-        for cves, names in alike.items():
-            for each in cohort.exposed_to:
+        for pk in use.node_ids:
+            alike[told.get(pk, "")].append(pk)
+        for cves, pks in alike.items():
+            for each in use.exposed_to:
                 if not set(cves.split("\n")).issuperset(each.open_cves):
-                    news[cohort.simulated].append((each, names))
+                    news[use.simulated].append((each, pks))
     if news:
         named = {*record.cves, *_cves(each for found in news.values() for each, _ in found)}
         too_soon = record.told_at and now < record.told_at + _SAME_CVES_EVERY
@@ -74,15 +74,16 @@ def _update(cluster_id: int, cohorts: list[Cohort]) -> None:
         for simulated, found in news.items():
             _write(record, simulated, found)
         record.cves, record.told_at = sorted(named), now
-    record.nodes = _by_cves(cohorts, told)
+    record.nodes = _by_cves(uses, told)
     record.save()
 
 
-def _write(record: ExposureRecord, simulated: bool, news: list[tuple[Exposure, list[str]]]) -> None:
+def _write(record: ExposureRecord, simulated: bool, news: list[tuple[Exposure, list[int]]]) -> None:
     by_bulletin = defaultdict(list)
     for each, _ in news:
         by_bulletin[each.bulletin.bulletin_id].append(each)
-    nodes = {node: 0 for _, names in news for node in names}
+    exposed = Asset.all_objects.filter(pk__in={pk for _, pks in news for pk in pks})
+    nodes = dict.fromkeys(exposed.values_list("name", flat=True), 0)
     paragraphs = [_describe(each) for each in list(by_bulletin.values())[:_BULLETINS_DESCRIBED]]
     if rest := len(by_bulletin) - len(paragraphs):
         paragraphs.append(f"And {count(rest, 'more bulletin')}.")

@@ -1,7 +1,7 @@
 """Which nodes the security bulletins expose. The number of queries does not grow with either."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -15,7 +15,7 @@ from seatrial.inventory.bulletins.exposure import Exposure, ExposureState
 from seatrial.inventory.bulletins.in_force import Bulletins
 from seatrial.inventory.formats.csaf import Bulletin, Flaw, driver_key
 from seatrial.inventory.formats.settings import NONE
-from seatrial.inventory.models import Allocation, Asset, Transport
+from seatrial.inventory.models import Allocation, Asset, Transport, Version
 
 
 class Node(NamedTuple):
@@ -47,6 +47,16 @@ class Cohort:
     @cached_property
     def exposed_to(self) -> list[Exposure]:
         return [each for each in self.exposures if each.open_flaws]
+
+
+class DriverUse(NamedTuple):
+    """Nodes of one cluster that run one driver, or that have had one and now run none."""
+
+    cluster_id: int
+    simulated: bool
+    driver: str
+    exposed_to: list[Exposure]
+    node_ids: list[int]
 
 
 class Row(NamedTuple):
@@ -158,9 +168,8 @@ class FleetExposure:
         )
         alike: dict[tuple[int, str, bool, str], list[Node]] = defaultdict(list)
         for cluster_id, cluster, transport, gpus, impaired, running, installed, *rest in rows:
-            node, driver = Node(*rest), running if running and running != NONE else ""
-            # Only a node that was read, and had no sign of a GPU, is known to need no driver.
-            if driver or installed not in (None, "", NONE) or gpus or impaired or not rest[-1]:
+            node, driver = Node(*rest), _known(running)
+            if driver or _may_need_driver(installed, gpus, impaired, node.observed_at):
                 alike[cluster_id, cluster, transport == Transport.SIMULATED, driver].append(node)
         return [
             Cohort(pk, cluster, simulated, driver, self.against(pk, simulated, driver), nodes)
@@ -232,6 +241,44 @@ class FleetExposure:
             fix.cohorts.append(cohort)
             fix.exposures += [each for each in every if each.open_flaws]
         return sorted(found.values(), key=lambda x: (x.cluster, x.simulated, x.branch))
+
+
+def of_node(node: Asset, versions: Iterable[Version]) -> Sequence[Exposure]:
+    """What `FleetExposure` says of one node, whose rows are at hand."""
+    own = next((x for x in versions if x.component == "driver" and not x.device_id), None)
+    driver, installed = (_known(own.running), own.installed) if own else ("", "")
+    counts = driver or _may_need_driver(
+        installed, node.gpu_count, node.impairment, node.observed_at
+    )
+    if node.retired_at or not counts:
+        return ()
+    return Bulletins.stored().against(node.cluster_id, node.simulated, driver)
+
+
+def by_driver(nodes: QuerySet[Asset]) -> list[DriverUse]:
+    """For what is asked often. It reads only IDs, and so takes far less than `cohorts`."""
+    if not (bulletins := Bulletins.stored()):
+        return []
+    own = nodes.filter(versions__component="driver", versions__device=None).order_by()
+    alike = defaultdict(list)
+    for row in own.values_list("cluster", "transport", "versions__running", "pk"):
+        alike[row[:3]].append(row[3])
+    found = []
+    for (cluster_id, transport, running), pks in alike.items():
+        key = cluster_id, transport == Transport.SIMULATED, _known(running)
+        found.append(DriverUse(*key, [x for x in bulletins.against(*key) if x.open_flaws], pks))
+    return found
+
+
+def _known(version: str | None) -> str:
+    return version if version and version != NONE else ""
+
+
+def _may_need_driver(
+    installed: str | None, gpus: int, impairment: str, observed_at: datetime | None
+) -> bool:
+    """Only a node that was read, and had no sign of a GPU, is known to need none."""
+    return bool(_known(installed) or gpus or impairment or not observed_at)
 
 
 def _most_exposed_first(tallies: Iterable[Tally]) -> list[Tally]:

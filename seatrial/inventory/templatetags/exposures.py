@@ -5,15 +5,15 @@ from typing import Any
 from django import template
 
 from seatrial.inventory.bulletins.exposure import ExposureState
-from seatrial.inventory.models import Asset
-from seatrial.inventory.selectors.exposures import FleetExposure
+from seatrial.inventory.models import Asset, Version
+from seatrial.inventory.selectors import exposures
 
 register = template.Library()
 
 
 @register.inclusion_tag("inventory/exposures/of_node.html")
-def node_exposures(node: Asset) -> dict[str, Any]:
-    found = [row.exposure for row in FleetExposure(Asset.objects.filter(pk=node.pk)).rows()]
+def node_exposures(node: Asset, versions: list[Version]) -> dict[str, Any]:
+    found = exposures.of_node(node, versions)
     unsafe = [each for each in found if each.state != ExposureState.FIXED]
     unsafe.sort(key=lambda each: each.state != ExposureState.EXPOSED)
     return {"node": node, "total": len(found), "unsafe": unsafe, "fixed": len(found) - len(unsafe)}

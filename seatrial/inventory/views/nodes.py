@@ -166,6 +166,7 @@ def node_detail(request: Request, pk: int) -> HttpResponse:
         "gpus": parts.gpus,
         "adapters": parts.adapters,
         "diagram": node_diagram.draw(actor, parts),
+        "versions": parts.versions,
         "components": _components(node, parts.versions),
         "is_held": bool(hold_kinds),
         "scheduler_states": states,

@@ -17,6 +17,7 @@ from seatrial.core.errors import Forbidden
 from seatrial.core.models import Role
 from seatrial.core.services import clusters
 from seatrial.inventory.bulletins import notices
+from seatrial.inventory.formats.csaf import Bulletin
 from seatrial.inventory.formats.settings import NONE
 from seatrial.inventory.ingest import record_versions
 from seatrial.inventory.models import Asset, Import, Pool, Report, Version
@@ -63,6 +64,8 @@ def test_only_a_node_that_is_known_to_have_no_gpu_is_left_out(world, viewer):
     running(world, UNLISTED, "unlisted")
     bring(world, FIRST)
     assert states(viewer) == dict.fromkeys(["unread", "unloaded", "unlisted"], "unknown")
+    pages = {node.name: viewer.get(f"/nodes/{node.pk}/").text for node in Asset.objects.all()}
+    assert {name for name in pages if "<h2>Security bulletins" in pages[name]} == {*states(viewer)}
 
 
 def test_a_revision_replaces_an_older_one_and_never_a_newer(world, viewer):
@@ -277,3 +280,17 @@ def test_more_nodes_and_bulletins_take_no_more_queries(world, signed_in):
     notices.sweep()
     assert queries() == few
     assert client.read("exposures/")["count"] == 101 * 5
+
+
+def test_the_bulletins_are_read_again_only_when_they_have_changed(world, viewer, monkeypatch):
+    node = running(world, FIXED, "gpu1")
+    bring(world, FIRST)
+    assert "1 bulletin Fixed" in words(viewer.get(f"/nodes/{node.pk}/"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Bulletin, "model_validate", None)
+        running(world, OLD, "gpu1")
+        assert f"Fixed in {FIXED}. Exposed" in words(viewer.get(f"/nodes/{node.pk}/"))
+        assert len(told()) == 1
+
+    bring(world, REVISED)
+    assert f"Fixed in {NEWER}. Exposed" in words(viewer.get(f"/nodes/{node.pk}/"))
