@@ -1,16 +1,19 @@
 """From an exposure to a draft, its pre-flight, and the evidence of what it closed."""
 
 import pytest
+from django.utils import timezone
 
 from seatrial.changes import preflight
 from seatrial.changes.models import Change
 from seatrial.changes.selectors import evidence
+from seatrial.changes.services import remediation
 from seatrial.console.demo import bulletin as demo_bulletin
 from seatrial.console.demo.layout import PATCHED
 from seatrial.core.actors import Actor
 from seatrial.core.models import Role
 from seatrial.core.services import clusters
-from seatrial.inventory.models import NvLinkDomain
+from seatrial.inventory.ingest import record_versions
+from seatrial.inventory.models import NvLinkDomain, Pool, SchedulerState, Setting
 from tests.console.web.test_pages import words
 from tests.inventory.bulletins import A, B, C, bring, bulletin, running
 from tests.world import GOOD, OLD
@@ -68,6 +71,85 @@ def test_a_cve_with_no_fix_is_named_and_a_domain_changes_whole(world, api):
     assert (plans, change["not_covered"]) == ({"gpu[1-2]": GOOD}, [f"{B}. R580 has no fix yet."])
     refusal = api.call("post", "exposures/draft/?node=gpu2", {}, expect=409)
     assert f"No driver on their branch fixes {B}" in refusal["detail"]
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "expected"),
+    [
+        ("570.195.03", {"gpu[1-3]": "570.195.03"}),
+        ("570.211.01", {"gpu[1-2]": "570.211.01", "gpu3": "570.195.03"}),
+        ("580.65.06", {"gpu[1-2]": "580.95.05", "gpu3": "570.195.03"}),
+        ("535.247.01", {"gpu[1-3]": "570.195.03"}),
+        (None, {"gpu[1-3]": "570.195.03"}),
+    ],
+)
+def test_a_domain_gets_one_draft_in_which_no_member_goes_back(world, api, neighbour, expected):
+    domain = NvLinkDomain.objects.create(cluster=world.cluster, name="rack")
+    running(world, "570.133.20", "gpu1", nvlink_domain=domain)
+    running(world, neighbour, "gpu2", nvlink_domain=domain)
+    running(world, "570.133.20", "gpu3")
+    bring(world, bulletin("1", {A: (7.8, ["535.274.02", "570.195.03", "580.95.05"])}))
+
+    plans, changes = drafted(api)
+    assert (plans, len(changes)) == (expected, len(expected))
+    assert all(f"closes {A}" in each.plan.description for each in Change.objects.all())
+    assert drafted(api, "node=gpu1")[0] == {"gpu[1-2]": next(iter(expected.values()))}
+
+
+def test_a_newer_driver_that_waits_for_a_reboot_is_not_replaced_by_an_older(world, api):
+    node = running(world, "570.133.20", "gpu1")
+    record_versions(node, {"driver": GOOD}, at=timezone.now(), aspect="installed")
+    bring(world, bulletin("1", {A: (7.8, ["570.195.03"])}))
+
+    plans, (change,) = drafted(api)
+    assert plans == {"gpu1": GOOD}
+    assert change["not_covered"] == ["Security bulletin 1. The bulletin does not list R580."]
+    assert "closes" not in Change.objects.get().plan.description
+
+
+def under_the_operator(node):
+    return SchedulerState.objects.create(
+        asset=node,
+        scheduler="kubernetes",
+        name=node.name,
+        observed_at=timezone.now(),
+        uncordon_risks={"at_any_time": "", "on_reboot": "", "on_move": "", "on_move_to": {}},
+    )
+
+
+def test_each_node_gets_a_procedure_that_fits_where_its_driver_comes_from(world, api):
+    domain = NvLinkDomain.objects.create(cluster=world.cluster, name="rack")
+    running(world, OLD, "tray1", nvlink_domain=domain)
+    under_the_operator(running(world, OLD, "tray2", nvlink_domain=domain))
+    disk, pod, image = (running(world, OLD, name) for name in ("disk", "pod", "image"))
+    under_the_operator(pod)
+    # As when the operator's driver pod has gone from it.
+    state = under_the_operator(disk)
+    state.uncordon_risks = None
+    SchedulerState.objects.bulk_update([state], ["uncordon_risks"])
+    for node in (pod, image):
+        Setting.objects.create(asset=node, name="root", value="ram", read_at=timezone.now())
+    bring(world, bulletin("1", {A: (7.8, [PATCHED])}))
+
+    _, changes = drafted(api)
+    chosen = {x.plan.targets.hosts: x.plan.parts[0].name for x in Change.objects.all()}
+    assert chosen == {"disk": "nvidia-driver", "pod": "gpu-operator-driver"}
+    of_image, of_domain = changes[0]["not_covered"]
+    assert of_image.startswith(f"The driver of image comes with the node image. Build {PATCHED}")
+    assert "tray[1-2] is installed on disk or is run by the GPU Operator" in of_domain
+    for node, procedure in [("pod", "nvidia-driver"), ("disk", "gpu-operator-driver")]:
+        asked = api.call(
+            "post", f"exposures/draft/?node={node}", {"procedure": procedure}, expect=409
+        )
+        assert asked["detail"].endswith(f"No procedure among {procedure} fits.")
+
+
+def test_a_draft_from_drift_knows_the_gpu_operator_too(world):
+    pool = Pool.objects.create(cluster=world.cluster, name="pods")
+    pool.standards.create(component="driver", desired=GOOD)
+    under_the_operator(running(world, OLD, "gpu1", pool=pool))
+    change, _ = remediation.draft(world.operator, pool)
+    assert change.plan.parts[0].name == "gpu-operator-driver"
 
 
 def test_nobody_drafts_for_a_cluster_that_they_only_see(world, signed_in):

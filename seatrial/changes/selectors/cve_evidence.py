@@ -55,10 +55,9 @@ def _moves(change: Change, targets: list[Target]) -> dict[tuple[str, str], list[
 
 
 def _results(old: Exposure, new: Exposure) -> Iterator[tuple[Flaw, str]]:
-    undecided = {flaw.cve for flaw in new.on_branch if flaw.under_investigation}
     for flaw in old.open_flaws:
         if flaw.cve not in new.open_cves:
-            yield flaw, "closed" if new.on_branch and flaw.cve not in undecided else "unknown"
+            yield flaw, "closed" if new.is_free_of(flaw.cve) else "unknown"
     for flaw in new.open_flaws:
         was_safe = old.on_branch and flaw.cve not in old.open_cves
         yield flaw, "opened" if was_safe else "still_open"

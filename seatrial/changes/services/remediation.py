@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 
-from seatrial.changes import library
+from seatrial.changes import library, procedure_fit
 from seatrial.changes.formats.plan import Plan, parts_as_data
 from seatrial.changes.formats.procedure import Procedure
 from seatrial.changes.formats.stack import MAX_PARTS
@@ -169,6 +169,10 @@ def _fix(column: version_drift.Column, cell: version_drift.Cell, offered: list[P
         raise Conflict(
             f"No procedure changes {cell.component} on these nodes. An administrator can add one."
         )
+    if cell.component == "driver":
+        origins = set(procedure_fit.driver_origins(cell.drifted).values())
+        # If none fits them all, it is for the author to narrow the targets.
+        offered = procedure_fit.fitting(offered, origins) or offered
     procedure = offered[0]
     version, builds = _target_version(cell, procedure)
     own = _parameter_for(procedure, cell.component)

@@ -77,6 +77,11 @@ class Exposure:
         """The first version on the branch that has all of the bulletin's fixes, if one has."""
         return first_fix(self.on_branch) if all(x.fixed_in for x in self.on_branch) else None
 
+    def is_free_of(self, cve: str) -> bool:
+        """Whether the driver is known not to have one of this bulletin's CVEs."""
+        undecided = any(x.cve == cve and x.under_investigation for x in self.on_branch)
+        return bool(self.on_branch) and not undecided and cve not in self.open_cves
+
 
 def cves_of(flaws: Iterable[Flaw]) -> list[str]:
     return sorted({flaw.cve for flaw in flaws})
