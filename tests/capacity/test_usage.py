@@ -14,6 +14,7 @@ from seatrial.capacity.usage.tally import Sum, Tally
 from seatrial.changes.recurrence import Span
 from seatrial.core.errors import Forbidden
 from seatrial.core.models import Cluster
+from seatrial.inventory.corrections import merging, retiring
 from seatrial.inventory.models import Asset, Device, Hold
 from seatrial.inventory.services import allocations
 from seatrial.inventory.services.file_imports import import_files
@@ -86,6 +87,21 @@ def test_a_retired_node_counts_until_it_was_retired(two_days):
     whole = two_days().total.whole
     assert whole.spare_gpu_hours == 6 * 4 + 3 * 43
     assert whole.energy_measured == pytest.approx(3 / 90)
+
+
+def test_a_node_that_was_brought_back_does_not_count_while_it_was_retired(two_days, world):
+    a1 = Asset.objects.get(name="a1")
+    twin = Asset.objects.create(cluster=world.cluster, name="twin")
+    for node, start, end in [(twin, 37, 41), (a1, 42, 44), (a1, 47, 60)]:
+        world.clock.move_to(at(start), tick=False)
+        retiring.retire(world.operator, [node], "Lent")
+        world.clock.move_to(at(end), tick=False)
+        retiring.bring_back(world.operator, [node])
+    merging.merge(world.operator, a1, twin)
+
+    whole = two_days().total.whole
+    assert whole.spare_gpu_hours == pytest.approx((12 - 3) * 4 + 3 * 43)
+    assert whole.energy_measured == pytest.approx(3 / (96 - 3))
 
 
 def test_each_figure(two_days):

@@ -14,6 +14,7 @@ from seatrial.capacity.models import Job, JobNode
 from seatrial.capacity.usage.tally import Sum, Tally, levels, within
 from seatrial.changes.recurrence import Span, joined, without
 from seatrial.core.models import Team
+from seatrial.inventory.corrections import retiring
 from seatrial.inventory.models import Allocation, Asset, Device, Fault, Hold, Source, Transport
 
 # A run that fails within this time counts as a failed start.
@@ -40,7 +41,7 @@ class Node:
     borrowed: list[Claim] = field(default_factory=list)  # by jobs, outside what is reserved
     held: list[Span] = field(default_factory=list)
     faulty: list[Span] = field(default_factory=list)  # the holds that a fault caused
-    retired_at: datetime | None = None
+    retired: list[Span] = field(default_factory=list)
 
 
 class Survey:
@@ -54,15 +55,7 @@ class Survey:
         self.tallies: dict[int | None, Tally] = defaultdict(lambda: Tally(edges))
         self.simulated = False
         self.accounted = self._accounted()
-        # A node that has been retired still counts for the time before that.
-        assets = Asset.all_objects.nodes().filter(cluster=cluster_id).order_by()
-        assets = assets.exclude(retired_at__lte=self.span.start)
-        self.nodes = {
-            pk: Node(gpus, transport == Transport.SIMULATED, retired_at=retired_at)
-            for pk, gpus, transport, retired_at in assets.values_list(
-                "pk", "gpu_count", "transport", "retired_at"
-            )
-        }
+        self.nodes = self._read_nodes()
         self._read_reservations()
         self._read_holds()
         self._read_jobs()
@@ -99,6 +92,20 @@ class Survey:
         sources = Source.objects.filter(cluster=self.cluster_id, kind__in=Job.SOURCES)
         ends = [known["end"], *sources.values_list("succeeded_at", flat=True)]
         return Span(known["start"], max(filter(None, ends))) if known["start"] else None
+
+    def _read_nodes(self) -> dict[int, Node]:
+        """A node counts for all the time in which it was not retired."""
+        assets = Asset.all_objects.nodes().filter(cluster=self.cluster_id).order_by()
+        assets, nodes = assets.exclude(retired_at__lte=self.span.start), {}
+        fields = ("pk", "gpu_count", "transport", "retired_at")
+        for pk, gpus, transport, retired_at in assets.values_list(*fields):
+            nodes[pk] = Node(gpus, transport == Transport.SIMULATED)
+            if retired_at and retired_at < self.span.end:
+                nodes[pk].retired.append(Span(retired_at, self.span.end))
+        for pk, start, end in retiring.absences(self.cluster_id, self.span.start):
+            if node := nodes.get(pk):
+                node.retired.append(Span(start, end))
+        return nodes
 
     def _read_reservations(self) -> None:
         instances = Device.objects.fitted().filter(asset__cluster=self.cluster_id, kind="mig")
@@ -187,9 +194,7 @@ class Survey:
                     rest.spread(cause, piece, max(node.gpus - level, 0))
         if known := self.accounted:
             taken = [(claim.span, claim.gpus) for claim in node.borrowed]
-            taken += [(span, node.gpus) for span in node.held]
-            if node.retired_at and node.retired_at < known.end:
-                taken.append((Span(node.retired_at, known.end), node.gpus))
+            taken += [(span, node.gpus) for span in node.held + node.retired]
             for span, level in levels([(known, 0), *reserved, *taken]):
                 if level < node.gpus:
                     for piece in within([span], known):

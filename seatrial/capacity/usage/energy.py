@@ -5,7 +5,7 @@ node's energy goes to the jobs on it, by their share of its GPUs. The rest belon
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from datetime import datetime
 
 from django.db import models
@@ -114,11 +114,10 @@ def _of_the_rest(survey: Survey, hours: QuerySet[Hour]) -> None:
     for what in (Sum.POWERED, Sum.METERED, Sum.ENERGY_WH):
         teams = [tally.sums[what] for team, tally in survey.tallies.items() if team]
         rest.sums[what] = [-sum(sums[period] for sums in teams) for period in range(rest.size)]
-    gpus_until: Counter[datetime] = Counter()
+    rest.spread(Sum.POWERED, survey.span, sum(node.gpus for node in survey.nodes.values()))
     for node in survey.nodes.values():
-        gpus_until[min(node.retired_at or survey.span.end, survey.span.end)] += node.gpus
-    for end, gpus in gpus_until.items():
-        rest.spread(Sum.POWERED, Span(survey.span.start, end), gpus)
+        for span in node.retired:
+            rest.spread(Sum.POWERED, span, -node.gpus)
     for at, wh, metered in hours.values_list("at").annotate(**_ENERGY):
         _add_energy(survey, None, at, wh, metered / 60)
 

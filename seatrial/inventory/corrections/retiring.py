@@ -6,7 +6,7 @@ retired. The event of its retirement lists what to restore.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from django.db import transaction
@@ -107,6 +107,19 @@ def bring_back(actor: Actor, nodes: Sequence[Asset], reason: str = "") -> list[A
     return nodes
 
 
+def absences(cluster_id: int, ended_after: datetime) -> Iterator[tuple[int, datetime, datetime]]:
+    """Each node that was brought back, with the start and the end of its retirement."""
+    returns = Event.objects.filter(
+        asset__cluster=cluster_id,
+        kind=Event.Kind.CORRECTION,
+        at__gt=ended_after,
+        data__has_key="away",
+    )
+    for pk, at, data in returns.values_list("asset", "at", "data"):
+        if data["away"]["node"] == pk:
+            yield pk, datetime.fromisoformat(data["away"]["since"]), at
+
+
 def _obstacles(nodes: Sequence[Asset]) -> list[str]:
     found = features.sentences(features.at_work(nodes))
     if retired := [node.name for node in nodes if node.retired_at]:
@@ -167,13 +180,16 @@ def _bring_back(actor: Actor, node: Asset, reason: str) -> None:
         elif placement.device.kind == Device.Kind.GPU:
             node.emptied_slots.append(placement.slot)
     node.faults.filter(pk__in=set_aside["faults"]).update(resolved_at=None, resolution="")
+    # With the node's ID, since a merge gives the event to a node that was not away.
+    away = {"node": node.pk, "since": retirement.at.isoformat()}
     node.retired_at = node.reported_again_at = None
     node.retired_reason = node.reported_again_by = ""
     if {device.pk for device in devices} != states.keys():
         summarise_gpus(node)
     node.save()
     summarise_versions([node])
-    _record(actor, "node.bring_back", node, ": ".join(filter(None, ["Brought back", reason])), now)
+    summary = ": ".join(filter(None, ["Brought back", reason]))
+    _record(actor, "node.bring_back", node, summary, now, away=away)
     for hold in Hold.objects.filter(pk__in=set_aside["holds"]).order_by("pk"):
         holds.place_again(node, hold)
     holds.place_until_accepted(node, "It was retired")
