@@ -25,9 +25,7 @@ class RedfishCycle(redfish.Activate):
         with self.updater() as updater:
             # No graceful kind, which a node that has hung would ignore.
             reset = updater.find_reset("ComputerSystem", ("PowerCycle", "ForceOff"))
-            uuid, serial, sku = updater.identity(reset.resource)
-            # Dell shows the host its service tag, which is the SKU.
-            bmc_identity.require_own(self.node, uuid=uuid, serial=serial, also=[sku])
+            self.require_own(updater)
             if updater.is_off(reset.resource):
                 raise Invalid(_IS_OFF)
         return asdict(reset) | {"boot_id": _last_boot_id(self.node)}

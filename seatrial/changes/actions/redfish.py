@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from django.utils import timezone
 from pydantic import SecretStr
 
+from seatrial.changes.actions import bmc_identity
 from seatrial.changes.actions.base import Action, Receipt
 from seatrial.changes.actions.images import Image
 from seatrial.changes.formats.steps import AUX_POWER_CYCLE, COMPUTE_TRAY
@@ -51,6 +52,13 @@ class BmcAction(Action):
     def updater(self) -> Iterator[Updater]:
         with redfish.connect(*self.login()) as bmc:
             yield Updater(bmc)
+
+    def require_own(self, updater: Updater) -> None:
+        """Before each write, since a source's address pattern may lead to a neighbour's BMC."""
+        if self.node.system_uuid or self.node.system_serial:
+            uuid, serial, sku = updater.identity()
+            # Dell shows the host its service tag, which is the SKU.
+            bmc_identity.require_own(self.node, uuid=uuid, serial=serial, also=[sku])
 
     def running(self) -> str:
         versions = firmware_names.versions(redfish.read_firmware(*self.login()))
@@ -96,6 +104,7 @@ class Version(BmcAction):
 class Check(BmcAction):
     def observe(self, receipt: Receipt) -> str:
         with self.updater() as updater:
+            self.require_own(updater)
             upload = updater.upload()
             _idle_tasks(updater)
             if self.activation and updater.find_reset(*self.activation).type in _POWER_OFF_RESETS:
@@ -128,6 +137,7 @@ class Update(BmcAction):
 
     def prepare(self) -> Receipt:
         with self.updater() as updater:
+            self.require_own(updater)
             upload = updater.upload()
             receipt = asdict(upload) | {"earlier_tasks": _idle_tasks(updater)}
             if self.of_bmc:
@@ -176,6 +186,7 @@ class Activate(BmcAction):
         if not self.activation:
             return {}
         with self.updater() as updater:
+            self.require_own(updater)
             receipt = asdict(updater.find_reset(*self.activation))
         if self.activation[0] == "ComputerSystem":
             receipt["boot_id"] = boot_id(self.node)

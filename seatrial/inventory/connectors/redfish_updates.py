@@ -139,9 +139,10 @@ class Updater:
     def is_off(self, system: str) -> bool:
         return self.bmc.get(system).get("PowerState") == "Off"
 
-    def identity(self, system: str) -> list[str]:
-        """Its UUID, serial number and SKU. Each is empty if the BMC gives none."""
-        found = self.bmc.get(system)
+    def identity(self) -> list[str]:
+        """The system's UUID, serial number and SKU. Each is empty unless the BMC gives just one."""
+        own = self._resources("ComputerSystem")
+        found = self.bmc.get(own[0]) if len(own) == 1 else {}
         return [str(found.get(key) or "") for key in ("UUID", "SerialNumber", "SKU")]
 
     def last_restart(self) -> str:

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from seatrial.inventory.connectors import redfish
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.connectors.redfish_updates import TASKS, Updater
-from seatrial.inventory.models import Source
+from seatrial.inventory.models import Asset, Source
 from seatrial.inventory.services import sources
 from tests.changes.procedures.bmc import UpdatingBmc
 from tests.changes.procedures.real_nodes import finish, real_fleet
@@ -175,6 +175,18 @@ def test_what_would_stop_it_half_way_is_found_first(lab, bmc, spoil, overrides, 
 
     assert (lab.results(change), bmc.uploads) == (["skipped"], [])
     assert cause in lab.unit(change).note
+
+
+def test_another_machines_bmc_is_sent_nothing(lab, bmc):
+    Asset.objects.update(system_serial="S417X01")
+    bmc.identity = {"SerialNumber": "S417X02"}
+    finish(lab, change := approved(lab))
+
+    assert (lab.results(change), bmc.uploads, bmc.reset_types) == (["skipped"], [], [])
+    assert "serial number S417X02, and gpu1 reported S417X01" in lab.unit(change).note
+    bmc.identity = {"SerialNumber": "S417X01"}
+    finish(lab, approved(lab))
+    assert running(bmc) == NEW
 
 
 @pytest.mark.parametrize(
