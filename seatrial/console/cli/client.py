@@ -104,12 +104,14 @@ class Client:
         found = self.rows("nodes/", node=name, cluster=cluster, **query) if name.strip() else []
         if not found:
             raise Invalid(f"There is no node “{name}”{f' in {cluster}' if cluster else ''}.")
+        if len(clusters := sorted({node["cluster"] for node in found})) > 1:
+            raise Invalid(f"Name the cluster. Choose from {some(clusters)}.")
         if len(found) > 1:
-            raise Invalid(f"Name the cluster. Choose from {some([n['cluster'] for n in found])}.")
+            raise Invalid(f"{name} could be {' or '.join(node['name'] for node in found[:5])}.")
         return found[0]
 
     def present_names(self, hosts: Iterable[str], cluster: str | None) -> set[str]:
-        """The names of a host list, with a node's own in place of one that it used to have."""
+        """The names of a host list, with a node's own for one in another case, or an old one."""
         from seatrial.inventory.formats import hostlist
 
         names = set(hostlist.expand(" ".join(hosts)))
@@ -117,9 +119,10 @@ class Client:
         text = f"{hostlist.fold(names)},"
         search = text if len(text) <= _LONGEST_SEARCH else None
         found = self.rows("nodes/", q=search, cluster=cluster, retired="")
-        own = {alias: node["name"] for node in found for alias in node["aliases"]}
-        own |= {node["name"]: node["name"] for node in found}
-        return {own.get(name, name) for name in names}
+        own = {alias.lower(): node["name"] for node in found for alias in node["aliases"]}
+        own |= {node["name"].lower(): node["name"] for node in found}
+        exact = {node["name"] for node in found}
+        return {name if name in exact else own.get(name.lower(), name) for name in names}
 
     def call(self, method: str, path: str, **request: Any) -> Any:
         """The answer's JSON, or None if it is empty. It takes httpx's arguments."""

@@ -66,7 +66,9 @@ def delete(name: str, cluster: str | None, username: str | None) -> None:
     """Delete a node that no change has touched, with all its records. It cannot be undone."""
     api = connect(username)
     found = api.node(name, cluster, retired="")
-    if found["name"] != name:  # such as that of a typo which has been merged into the real node
+    # Such as that of a typo which has been merged into the real node.
+    is_alias = name in found["aliases"] or name.lower() != found["name"].lower()
+    if is_alias and name != found["name"]:
         raise Conflict(f"{name} is another name of {found['name']}. To delete that, give its own.")
     api.delete(f"nodes/{found['id']}/")
     say(f"Deleted {found['name']}.")

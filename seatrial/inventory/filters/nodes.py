@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import django_filters as filters
 from django import forms
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Lower
+from django.db.models.lookups import In
 from django.http import QueryDict
 
 from seatrial.core.errors import Invalid
@@ -114,16 +116,19 @@ class NodeFilter(_Versioned):
         return super().filter_queryset(rows if has_them else rows.filter(retired_at=None))
 
     def named(self, rows: Rows, _: str, name: str) -> Rows:
-        taken = Asset.all_objects.filter(cluster=OuterRef("asset__cluster"), name=name)
-        aliases = Alias.objects.filter(~Exists(taken), name=name)
-        return rows.filter(Q(name=name) | Q(pk__in=aliases.values("asset")))
+        """In each cluster: as it is written, else in another case, else as an earlier name."""
+        alike = Asset.all_objects.filter(name__iexact=name)
+        exact = alike.filter(cluster=OuterRef("cluster"), name=name)
+        taken = alike.filter(cluster=OuterRef("asset__cluster"))
+        aliases = Alias.objects.filter(~Exists(taken), name__iexact=name)
+        own = Q(name=name) | Q(name__iexact=name) & ~Exists(exact)
+        return rows.filter(own | Q(pk__in=aliases.values("asset")))
 
     def search_words(self, rows: Rows, text: str) -> Rows:
         if "[" not in text and "," not in text:
             return super().search_words(rows, text)
-        names = hostlist.expand_if_list(text)
-        aliases = Alias.objects.filter(name__in=names)
-        return rows.filter(Q(name__in=names) | Q(pk__in=aliases.values("asset")))
+        listed = Q(In(Lower("name"), [name.lower() for name in hostlist.expand_if_list(text)]))
+        return rows.filter(listed | Q(pk__in=Alias.objects.filter(listed).values("asset")))
 
     def matching(self, word: str) -> Q:
         devices = Device.objects.fitted().filter(Q(serial=word) | Q(uid=word))
