@@ -1,34 +1,25 @@
 // What every form gets: it is sent once, its text is never cut, and no refresh interrupts it.
 import { make } from "./elements.js";
+import { countSeconds } from "./stopwatch.js";
 
 const SENDING_MS = 15_000; // after that, the person may have stopped the request
 const PRESSING_MS = 5000; // a release outside the page may go unseen
-let sendingUntil = 0, pressingUntil = 0;
+let sendingUntil = 0, pressingUntil = 0, stopCounting;
 
 // The server carries a repeat out only once, but it cannot show a new token's secret again.
 addEventListener("submit", (event) => {
   if (event.defaultPrevented || event.target.method !== "post") return;
   if (performance.now() < sendingUntil) return event.preventDefault();
   sendingUntil = performance.now() + SENDING_MS;
-  countSeconds(event.target.querySelector("[data-while-sending]"));
+  // For a form whose answer may take minutes.
+  const status = event.target.querySelector("[data-while-sending]");
+  stopCounting?.();
+  stopCounting = status && countSeconds(status, status.dataset.whileSending);
 });
 addEventListener("pageshow", () => {
   sendingUntil = 0;
-  stopCounting();
+  stopCounting?.();
 });
-
-// For a form whose answer may take minutes.
-let stopCounting = () => {};
-function countSeconds(status) {
-  stopCounting();
-  if (!status) return;
-  let seconds = 0;
-  const timer = setInterval(() => (status.textContent = `${status.dataset.whileSending}… ${++seconds} s`), 1000);
-  stopCounting = () => {
-    clearInterval(timer);
-    status.textContent = "";
-  };
-}
 
 // A browser cuts what is pasted past `maxlength`, and says nothing.
 function liftLimits(page) {
