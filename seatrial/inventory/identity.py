@@ -16,7 +16,7 @@ from django.db.models.lookups import In
 
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster
-from seatrial.inventory.formats.log_lines import same_host
+from seatrial.inventory.formats.host_names import same_host, short_name
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.models import Alias, Asset, Device, Transport
 
@@ -88,21 +88,20 @@ class Hardware:
 UNKNOWN = Hardware()
 
 
-def first_label(name: str) -> str:
-    return name.partition(".")[0].lower()
-
-
 def first_label_of(field: str) -> Expression:
-    """`first_label`, in the database."""
+    """The part before the first dot, in lower case."""
     return Lower(Substr(field, 1, StrIndex(Concat(field, Value(".")), Value(".")) - 1))
 
 
-def with_first_label(field: str, labels: Collection[str]) -> Q:
-    """One file's name is looked up at a time, and for one name LIKE is several times as quick."""
-    if len(labels) != 1:
-        return Q(In(first_label_of(field), labels))
-    [label] = labels
-    return Q(**{f"{field}__iexact": label}) | Q(**{f"{field}__istartswith": f"{label}."})
+def with_short_name(field: str, names: Collection[str]) -> Q:
+    """Finds at least the rows that have one of these short names.
+
+    One file's name is looked up at a time, and for one name LIKE is several times as quick.
+    """
+    if len(names) != 1:
+        return Q(In(first_label_of(field), {name.partition(".")[0] for name in names}))
+    [name] = names
+    return Q(**{f"{field}__iexact": name}) | Q(**{f"{field}__istartswith": f"{name}."})
 
 
 def learn_name(node: Asset, name: str) -> None:
@@ -180,7 +179,7 @@ class NodeFinder:
     def add(self, asset: Asset) -> None:
         """Tell it of a node that has just been made."""
         self._exact[asset.name] = asset
-        self._by_label[first_label(asset.name)].append((asset, "name", asset.name))
+        self._by_short_name[short_name(asset.name)].append((asset, "name", asset.name))
 
     def _is_settled(self, name: str) -> bool:
         """Whether the node of exactly this name needs no second look, as nearly all do not."""
@@ -209,12 +208,12 @@ class NodeFinder:
         return hardware.has_other_gpus_than(own) and not has_new_board
 
     def _is_known_as(self, asset: Asset, name: str) -> bool:
-        rows = self._by_label[first_label(name)]
+        rows = self._by_short_name[short_name(name)]
         return name == asset.name or (asset, "alias", name) in rows
 
     def _by_name(self, name: str, hardware: Hardware) -> Asset | None:
         ranked: dict[int, dict[Asset, None]] = defaultdict(dict)
-        for asset, field, known in self._by_label[first_label(name)]:
+        for asset, field, known in self._by_short_name[short_name(name)]:
             if not same_host(name, known):
                 continue
             is_equal, is_own = known.lower() == name.lower(), field == "name"
@@ -245,13 +244,13 @@ class NodeFinder:
         return [name for name in self._reports if not self._is_settled(name)]
 
     @cached_property
-    def _by_label(self) -> dict[str, list[tuple[Asset, str, str]]]:
+    def _by_short_name(self) -> dict[str, list[tuple[Asset, str, str]]]:
         """Every name that begins like one that is asked for, with its asset and its field."""
-        labels = _storable({first_label(name) for name in self._unsettled})
+        labels = _storable({short_name(name) for name in self._unsettled})
         rows, aliases = self._assets, Alias.objects.filter(asset__cluster=self._cluster)
         if not self._reads_all:
-            aliases = aliases.filter(with_first_label("name", labels))
-            alike = [with_first_label(field, labels) for field in self._fields]
+            aliases = aliases.filter(with_short_name("name", labels))
+            alike = [with_short_name(field, labels) for field in self._fields]
             rows = rows.filter(Q(*alike, pk__in=aliases.values("asset"), _connector=Q.OR))
         other_names = defaultdict(list)
         for pk, name in aliases.values_list("asset", "name"):
@@ -261,7 +260,7 @@ class NodeFinder:
             own = [(field, getattr(asset, field)) for field in self._fields]
             for field, name in own + other_names[asset.pk]:
                 if name:
-                    found[first_label(name)].append((asset, field, name))
+                    found[short_name(name)].append((asset, field, name))
         return found
 
     @cached_property
@@ -275,7 +274,7 @@ class NodeFinder:
     @cached_property
     def _hardware_of(self) -> dict[Asset, Hardware]:
         asked = [name for name in self._unsettled if self._reports[name].gpus]
-        alike = {row[0] for name in asked for row in self._by_label[first_label(name)]}
+        alike = {row[0] for name in asked for row in self._by_short_name[short_name(name)]}
         return defaultdict(Hardware, Hardware.of_nodes(alike | set(self._by_gpu.values())))
 
 
@@ -295,7 +294,4 @@ def _storable(names: Iterable[str]) -> list[str]:
 
 
 def _is_alike(name: str, node: Asset) -> bool:
-    """Whether the short names are the same. An IP address has none."""
-    return first_label(name) == first_label(node.name) and (
-        not name[:1].isdigit() or name.lower() == node.name.lower()
-    )
+    return short_name(name) == short_name(node.name)

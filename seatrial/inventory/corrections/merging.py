@@ -18,7 +18,7 @@ from seatrial.inventory import reconciler_control
 from seatrial.inventory.corrections import features, renaming
 from seatrial.inventory.corrections.features import Rule
 from seatrial.inventory.corrections.preview import Preview, lock, refuse
-from seatrial.inventory.formats.log_lines import same_host
+from seatrial.inventory.formats.host_names import same_host
 from seatrial.inventory.identity import Hardware
 from seatrial.inventory.ingest import summarise_gpus
 from seatrial.inventory.ingest.version_summary import summarise_versions

@@ -10,7 +10,7 @@ from seatrial.core.permissions import Permission
 from seatrial.inventory.corrections import features
 from seatrial.inventory.corrections.preview import Preview, lock, refuse
 from seatrial.inventory.formats import hostlist
-from seatrial.inventory.identity import first_label
+from seatrial.inventory.formats.host_names import short_name
 from seatrial.inventory.models import Alias, Asset, Event, Link, PlannedLink, Transport
 
 
@@ -82,5 +82,5 @@ def _require_free(node: Asset, name: str) -> None:
         raise Conflict(f"{name} is how {other} is reached, or what its scheduler calls it.")
     # Not a name that it merely had before, since two nodes may have to swap theirs.
     for other in others.filter(aliases__name__iexact=name):
-        if first_label(other.name) == first_label(name):
+        if short_name(other.name) == short_name(name):
             raise Conflict(f"{other} reports as {name}.")

@@ -10,8 +10,8 @@ from django.db.models.functions import Lower
 
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
-from seatrial.inventory.formats.log_lines import same_host
-from seatrial.inventory.identity import Hardware, first_label, first_label_of, with_first_label
+from seatrial.inventory.formats.host_names import same_host, short_name
+from seatrial.inventory.identity import Hardware, first_label_of, with_short_name
 from seatrial.inventory.models import Asset, Placement, SchedulerState, Transport
 
 Pair = tuple[Asset, Asset]
@@ -69,8 +69,8 @@ def _alike_in_name(nodes: QuerySet[Asset]) -> Iterator[Pair]:
     shared = labelled.annotate(number=Count("pk")).filter(number__gt=1)
     groups = defaultdict(list)
     labels = {row["label"] for row in shared if not row["label"][:1].isdigit()}
-    for node in nodes.filter(with_first_label("name", labels)) if labels else ():
-        groups[node.cluster_id, first_label(node.name)].append(node)
+    for node in nodes.filter(with_short_name("name", labels)) if labels else ():
+        groups[node.cluster_id, short_name(node.name)].append(node)
     for group in groups.values():
         yield from (pair for pair in combinations(group, 2) if same_host(*map(str, pair)))
 

@@ -2,6 +2,7 @@
 
 from seatrial.inventory.fabric import port_names
 from seatrial.inventory.fabric.graph import DOWN, UP, Graph
+from seatrial.inventory.formats.host_names import short_name
 from seatrial.inventory.models import Link, PlannedLink, Port
 from seatrial.inventory.models.fabric import Medium
 
@@ -87,4 +88,4 @@ def _could_match(port: Port, wanted: port_names.End) -> bool:
     if port.on_switch or port.device_id:
         return False
     other_naming = port.name.startswith("HCA-") != wanted[1].startswith("hca-")
-    return not port.host or (port.host == port_names.short(wanted[0]) and other_naming)
+    return not port.host or (port.host == short_name(wanted[0]) and other_naming)

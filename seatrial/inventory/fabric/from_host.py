@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from seatrial.inventory.fabric import link_errors, port_names
 from seatrial.inventory.fabric.graph import Graph
+from seatrial.inventory.formats.host_names import short_name
 from seatrial.inventory.formats.snapshot import Neighbour, Nic, NicPort, PortReading, Snapshot
 from seatrial.inventory.models import Asset, Device, Event, Link, Port, Switch, Transport
 from seatrial.inventory.models.fabric import Medium
@@ -124,7 +125,7 @@ def _switch_of(node: Asset, neighbour: Neighbour, at: datetime) -> Asset:
     if asset := known.first():
         return asset
     transport = Transport.SIMULATED if node.simulated else Transport.NONE
-    name = port_names.short(port_names.of_switch(neighbour.name))
+    name = short_name(port_names.of_switch(neighbour.name))
     tail = re.sub(r"[^A-Za-z0-9]", "", neighbour.chassis)
     for each in filter(None, (name, f"{name or 'switch'}-{tail}", f"switch-{node.pk}-{tail}")):
         asset, is_new = Asset.all_objects.get_or_create(

@@ -13,6 +13,7 @@ from seatrial.inventory.fabric import link_roles, port_names
 from seatrial.inventory.fabric.from_host import is_up
 from seatrial.inventory.fabric.graph import DOWN, UNKNOWN, UP, Graph
 from seatrial.inventory.formats import infiniband
+from seatrial.inventory.formats.host_names import short_name
 from seatrial.inventory.formats.infiniband import LANE_GBIT_S, Fabric
 from seatrial.inventory.models import Asset, Event, Link, Port, Switch, Transport
 from seatrial.inventory.models.fabric import Medium
@@ -276,7 +277,7 @@ def _name_adapter(graph: Graph, port: Port, description: str) -> None:
     # While a host boots, its adapters revert to the vendor's default description.
     if host:
         alias = port_names.port_name(adapter, port.number)
-        graph.set(port, host=port_names.short(host), alias=alias)
+        graph.set(port, host=short_name(host), alias=alias)
         if port.device_id is None:
             graph.set(port, name=alias)
 

@@ -7,8 +7,9 @@ from django.db import transaction
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from seatrial.inventory.fabric import comparison, layout, port_names, topology
+from seatrial.inventory.fabric import comparison, layout, topology
 from seatrial.inventory.fabric.graph import UP, Graph
+from seatrial.inventory.formats.host_names import short_name
 from seatrial.inventory.models import Alias, Asset, Link, NodeLayout, PlannedLink, Port, Transport
 from seatrial.inventory.models.fabric import LinkRole, Medium
 
@@ -46,7 +47,7 @@ def match_hosts(graph: Graph, *, simulated: bool = False) -> None:
     aliases = Alias.objects.filter(asset__cluster=graph.cluster_id).values_list("name", "asset")
     own_names = ((asset.name, pk) for pk, asset in graph.assets.items())
     nodes = {
-        port_names.short(name): asset
+        short_name(name): asset
         for name, pk in (*aliases, *own_names)
         if (asset := graph.assets.get(pk))
         and asset.kind == Asset.Kind.NODE

@@ -38,10 +38,6 @@ def of_switch(description: str) -> str:
     return description.strip() if re.fullmatch(_HOST, description.strip()) else ""
 
 
-def short(host: str) -> str:
-    return (host if host[:1].isdigit() else host.partition(".")[0]).lower()
-
-
 def natural(name: str) -> list[str]:
     """A sort key that puts leaf2 before leaf10."""
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 from seatrial.core.text import count, some
 from seatrial.inventory.formats import fabric_manager, log_lines
 from seatrial.inventory.formats.base import Output, Text, is_prompt, parser
+from seatrial.inventory.formats.host_names import same_host, short_name
 from seatrial.inventory.formats.log_lines import PCI, Stamp
 from seatrial.inventory.formats.snapshot import Count, PciAddress, Reported, Xid, normalise_pci
 
@@ -177,7 +178,7 @@ class _Reader:
         self.starts: list[ManagerStart] = []
         self.gpus: dict[NamedGpu, None] = {}
         self.hosts: dict[str, str] = {}  # maps each spelling of a host to the first one seen
-        self._by_first_label: dict[str, list[str]] = defaultdict(list)
+        self._by_short_name: dict[str, list[str]] = defaultdict(list)
         self._uuids: dict[tuple[str | None, str | None], str] = {}
         self._subjects: dict[str | None, str] = {}
         self._virtual: set[tuple[str | None, str | None]] = set()
@@ -197,8 +198,8 @@ class _Reader:
     def _take_stamp(self, line: str) -> None:
         self._stamp = log_lines.stamp(line)
         if (name := self._stamp.host) and name not in self.hosts:
-            alike = self._by_first_label[name.lower().partition(".")[0]]
-            first = next((each for each in alike[:9] if log_lines.same_host(each, name)), name)
+            alike = self._by_short_name[short_name(name)]
+            first = next((each for each in alike[:9] if same_host(each, name)), name)
             self.hosts[name] = first
             alike.append(first)
         self._stamp = self._stamp._replace(host=self.hosts.get(name or ""))

@@ -70,12 +70,6 @@ def continues(line: str) -> bool:
     return _CONTINUED.match(line) is not None
 
 
-def same_host(one: str, other: str) -> bool:
-    """Whether two names are of one host, ignoring case and a domain that one of them leaves out."""
-    short, long = sorted((one.lower(), other.lower()), key=len)
-    return long == short or (long.startswith(f"{short}.") and not short[0].isdigit())
-
-
 def from_json(line: str) -> str:
     """A record of `journalctl -o json`, as `-o short-unix` would print it."""
     with suppress(ValueError, KeyError, TypeError, RecursionError, OverflowError):

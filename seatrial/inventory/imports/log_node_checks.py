@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from seatrial.core.errors import Conflict
 from seatrial.core.models import Cluster
 from seatrial.core.text import some
-from seatrial.inventory.formats.log_lines import same_host
+from seatrial.inventory.formats.host_names import same_host
 from seatrial.inventory.models import Alias, Asset, Device
 
 

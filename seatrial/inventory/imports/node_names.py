@@ -16,8 +16,8 @@ from seatrial.inventory.formats.bug_report import BugReport
 from seatrial.inventory.formats.dcgm_exporter import Scrape
 from seatrial.inventory.formats.file_reader import Part, Reading
 from seatrial.inventory.formats.gpus import GpuReport
+from seatrial.inventory.formats.host_names import same_host
 from seatrial.inventory.formats.kernel_log import KernelLog
-from seatrial.inventory.formats.log_lines import same_host
 from seatrial.inventory.imports import log_node_checks
 from seatrial.inventory.imports.gpus import MASKED_UUID
 from seatrial.inventory.imports.stores import STORES

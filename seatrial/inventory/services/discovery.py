@@ -19,8 +19,8 @@ from seatrial.inventory import acceptance, identity, reports_again
 from seatrial.inventory.connectors.hosts import host_of, kubernetes_source
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.formats import hostlist
+from seatrial.inventory.formats.host_names import same_host
 from seatrial.inventory.formats.k8s_nodes import KubernetesNodes
-from seatrial.inventory.formats.log_lines import same_host
 from seatrial.inventory.formats.snapshot import Snapshot
 from seatrial.inventory.imports import name_matching
 from seatrial.inventory.imports.base import Effect, Incoming

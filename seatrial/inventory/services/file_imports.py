@@ -24,8 +24,8 @@ from seatrial.inventory import identity, reports_again
 from seatrial.inventory.formats import csaf, hostlist
 from seatrial.inventory.formats.base import Output, Results
 from seatrial.inventory.formats.file_reader import Part, Reading
+from seatrial.inventory.formats.host_names import same_host
 from seatrial.inventory.formats.kinds import KINDS
-from seatrial.inventory.formats.log_lines import same_host
 from seatrial.inventory.formats.nccl_tests import NcclResults
 from seatrial.inventory.imports import node_names, spreadsheets
 from seatrial.inventory.imports.base import Effect, Incoming

@@ -18,6 +18,7 @@ from seatrial.inventory.connectors.https import Server
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.inventory.formats import dcgm_health
 from seatrial.inventory.formats.dcgm_health import GpuHealth
+from seatrial.inventory.formats.host_names import short_name
 from seatrial.inventory.identity import NodeFinder
 from seatrial.inventory.ingest import health
 from seatrial.inventory.models import Asset, Device, Transport
@@ -104,10 +105,10 @@ class PrometheusSettings(TelemetrySettings):
         named, _ = NodeFinder(poll.cluster, hosts).match()
         by_node = {node.pk: hosts[name] for name, node in named.items()}
         # Prometheus may know a node in another of its domains.
-        rest = {_short(name): host for name, host in hosts.items() if name not in named}
+        rest = {short_name(name): host for name, host in hosts.items() if name not in named}
         for pk, name in nodes.values_list("pk", "name"):
             own = {gpu: gpus.pop(uuid) for uuid, gpu in fitted.get(pk, {}).items() if uuid in gpus}
-            host = by_node.get(pk) or rest.get(_short(name), {})
+            host = by_node.get(pk) or rest.get(short_name(name), {})
             with_host += bool(host)
             if own or host:
                 samples.append(Sample(pk, poll.at, store.frame_of(own, host)))
@@ -182,8 +183,3 @@ def _ask(server: Server, query: str) -> Iterator[tuple[dict[str, Any], float]]:
     for series in data["result"]:
         with suppress(LookupError, TypeError, ValueError):
             yield dict(series["metric"]), float(series["value"][1])
-
-
-def _short(name: str) -> str:
-    """Drops a host name's case and domain, for matching. An IPv4 address is left whole."""
-    return name if name.replace(".", "").isdigit() else name.partition(".")[0].lower()
