@@ -11,6 +11,7 @@ from django.db import connection
 
 from seatrial.console import schema
 from seatrial.core import append_only
+from seatrial.inventory.connectors import probe_sessions
 from tests.clients import signed_in, with_token  # noqa: F401
 from tests.rigs.kubernetes import KubernetesRig
 from tests.rigs.slurm import SlurmRig
@@ -56,6 +57,12 @@ def data_dir(settings, tmp_path):
     settings.DATA_DIR = tmp_path / "data"
     settings.DATA_DIR.mkdir()
     return settings.DATA_DIR
+
+
+@pytest.fixture(autouse=True)
+def _close_probe_sessions():
+    yield
+    probe_sessions.close()
 
 
 @pytest.fixture

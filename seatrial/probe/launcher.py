@@ -51,13 +51,9 @@ def launch(message: str) -> None:
 
 def _serve(request: dict[str, Any]) -> dict[str, Any]:
     state = state_dir(request["probe_dir"])
-    archive = state / f"probe-{request['sha256'][:16]}.pyz"
-    if "archive" in request:
-        _install(archive, binascii.a2b_base64(request["archive"]))
-    content = archive.read_bytes() if archive.exists() else b""
-    if hashlib.sha256(content).hexdigest() != request["sha256"]:
+    # A session's later requests name no probe, since it has one.
+    if "sha256" in request and not _load(state, request["sha256"], request.get("archive")):
         return {"absent": True}
-    sys.path.insert(0, str(_with_bytecode(archive, content)))
     from seatrial.probe.verbs import answer
 
     if node := request.get("on_behalf_of"):
@@ -65,6 +61,16 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
         state = state / f"for-{node.replace('/', '_')}"
         state.mkdir(mode=0o700, exist_ok=True)
     return {"answer": answer(state, request["verb"], request["arguments"])}
+
+
+def _load(state: Path, sha256: str, sent: str | None) -> bool:
+    archive = state / f"probe-{sha256[:16]}.pyz"
+    if sent:
+        _install(archive, binascii.a2b_base64(sent))
+    content = archive.read_bytes() if archive.exists() else b""
+    if intact := hashlib.sha256(content).hexdigest() == sha256:
+        sys.path.insert(0, str(_with_bytecode(archive, content)))
+    return intact
 
 
 def _install(archive: Path, content: bytes) -> None:

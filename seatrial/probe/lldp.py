@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
+
+from seatrial.probe.system import output_of
 
 _SOCKETS = ("run/lldpd.socket", "run/lldpd/lldpd.socket")
 _LINE = re.compile(r"lldp\.(\S+?)\.(via|chassis\.[\w.-]+|port\.\w+)=(.*)")
@@ -14,19 +14,8 @@ _LINE = re.compile(r"lldp\.(\S+?)\.(via|chassis\.[\w.-]+|port\.\w+)=(.*)")
 
 def neighbours(root: Path) -> dict[str, dict[str, str]]:
     socket = next((root / name for name in _SOCKETS if os.access(root / name, os.F_OK)), None)
-    program = shutil.which("lldpctl", path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin")
-    if not socket or not program:
-        return {}
-    try:
-        done = subprocess.run(
-            [program, "-u", str(socket.resolve()), "-f", "keyvalue"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=5,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return {}
-    return parse(done.stdout.decode(errors="replace"))
+    printed = socket and output_of("lldpctl", "-u", str(socket.resolve()), "-f", "keyvalue")
+    return parse(printed or "")
 
 
 def parse(text: str) -> dict[str, dict[str, str]]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.probe import driver
+from seatrial.probe.nvml import reader
 from seatrial.probe.nvml.survey import Survey
 from seatrial.probe.system import entries, read
 
@@ -39,7 +40,6 @@ _DISPLAY_USERS = re.compile(r"root|(Debian-)?gdm.*|lightdm|sddm")
 # By control group. A pod that was given a GPU is known from Kubernetes, whatever it has open.
 _SERVICE_OR_POD = re.compile(r":/system\.slice/(.*/)?[^/]+\.service$|kubepods", re.MULTILINE)
 _STARTED_FOR_A_USER = re.compile(r"/job_\d|/(slurm\w*|pbs\w*|lsfd|condor|sshd?|crond?|atd)[.@/]")
-_OWN_NVML_READER = "from seatrial.probe.nvml.queries import main"
 _MAX_LISTED = 1024
 
 
@@ -86,7 +86,7 @@ def _holders(proc: Path) -> tuple[dict[int, str], bool]:
 def _is_infrastructure(process: Path) -> bool:
     if _program(process) in _DAEMONS or _is_login_screen(process):
         return True
-    if _OWN_NVML_READER in (read(process / "cmdline") or ""):  # another snapshot, or telemetry
+    if read(process / "comm") == reader.PROCESS_NAME:  # another snapshot, or telemetry
         return True
     groups = read(process / "cgroup") or ""
     if not _SERVICE_OR_POD.search(groups) or _STARTED_FOR_A_USER.search(groups):

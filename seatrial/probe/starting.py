@@ -68,14 +68,15 @@ def _detach(step: Step, work: Path) -> None:
         fcntl.flock(alive, fcntl.LOCK_EX)
         try:
             work.mkdir(mode=0o700, exist_ok=True)
-            subprocess.Popen(
-                children.command("supervisor", str(step.folder), str(alive.fileno())),
+            children.start(
+                "supervisor",
+                str(step.folder),
+                str(alive.fileno()),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 cwd=work,
                 pass_fds=[alive.fileno()],
-                start_new_session=True,
             )
         except OSError as error:
             output.write(f"The step could not be started: {error}\n".encode())

@@ -15,20 +15,17 @@ from seatrial.probe import children, system
 from seatrial.probe.journal import Step
 
 GRACE_S = 10
+_MODULES = {"check": "checks.coordinator", "prerequisites": "checks.prerequisites"}
 
 
 def main(folder: str, alive: str) -> None:
+    children.name_process("seatrial-step")
     step = Step(Path(folder))
     command = json.loads(step.request.read_bytes())["command"]
     os.umask(0o022)
     try:
-        child = subprocess.Popen(
-            _arguments(step, command),
-            env={**os.environ, **command["environment"]},
-            # It shares the lock: a step that outlives its supervisor is still running, not lost.
-            pass_fds=[int(alive)],
-            start_new_session=True,
-        )
+        # It shares the lock: a step that outlives its supervisor is still running, not lost.
+        child = _start(step, command, pass_fds=[int(alive)])
     except (OSError, ValueError) as error:
         print(f"The step could not be started: {error}", flush=True)
         step.record_exit(126)
@@ -52,14 +49,14 @@ def _ends_soon(child: subprocess.Popen[bytes]) -> bool:
     return child.returncode is not None
 
 
-def _arguments(step: Step, command: dict[str, Any]) -> list[str]:
-    if command["kind"] == "check":
-        return children.command("checks.coordinator", str(step.request))
-    if command["kind"] == "prerequisites":
-        return children.command("checks.prerequisites", str(step.request))
+def _start(step: Step, command: dict[str, Any], pass_fds: list[int]) -> subprocess.Popen[bytes]:
+    added = command["environment"]
+    if module := _MODULES.get(command["kind"]):
+        return children.start(module, str(step.request), environment=added, pass_fds=pass_fds)
     script = step.folder / "script"
     script.write_text(command["script"], encoding="utf-8")
-    return ["/bin/sh", "-eu", str(script)]
+    shell, variables = ["/bin/sh", "-eu", str(script)], {**os.environ, **added}
+    return subprocess.Popen(shell, env=variables, pass_fds=pass_fds, start_new_session=True)
 
 
 def _end_session(session: int) -> None:

@@ -53,16 +53,16 @@ def time_zone(root: Path) -> str | None:
 
 def output_of(program: str, *arguments: str) -> str | None:
     """What a program prints, whatever its exit status. None if it is absent or hangs."""
-    # Not for every request: `follow` is polled, and these are slow to load.
-    import shutil
-    import subprocess
+    import subprocess  # not for every request: `follow` is polled, and it is slow to load
 
-    path = shutil.which(program, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
-    if path is None:
-        return None
+    wider = {**os.environ, "PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
     try:
         done = subprocess.run(
-            [path, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=5
+            [program, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=5,
+            env=wider,
         )
     except (OSError, subprocess.TimeoutExpired):
         return None

@@ -13,6 +13,7 @@ import pytest
 from seatrial.core import site_config
 from seatrial.core.errors import Invalid
 from seatrial.inventory.connectors import probe_zipapp, real_host
+from seatrial.inventory.connectors.probe_sessions import Sessions
 from seatrial.inventory.connectors.protocol import Check, HostError
 from seatrial.probe import launcher
 from seatrial.probe.checks.results import SAMPLE_PREFIX
@@ -33,11 +34,14 @@ def old_python(version):
 
 @pytest.fixture
 def host(root, data_dir):
-    return real_host.local_host(site_config.Access(), data_dir)
+    """With a process for each call."""
+    return replace(real_host.local_host(site_config.Access(), data_dir), sessions=None)
 
 
 def test_the_oldest_python_reads_gpus_and_runs_a_check(host, fit_gpus):
-    host = replace(host, python=[old_python("3.8"), "-I", "-S", "-"])
+    python = old_python("3.8")
+    sessions = Sessions([python, *probe_zipapp.FIRST_LINE], host.probe_dir)
+    host = replace(host, python=[python, *probe_zipapp.WHOLE_INPUT], sessions=sessions)
     nvml = fit_gpus()
     seen = host.snapshot()
     assert ([gpu.uuid for gpu in seen.gpus], seen.problems) == (nvml.uuids, [])

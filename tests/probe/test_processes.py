@@ -8,7 +8,8 @@ import pynvml as nv
 import pytest
 
 from seatrial.inventory.formats.snapshot import Snapshot
-from seatrial.probe import children, snapshot
+from seatrial.probe import snapshot
+from seatrial.probe.nvml import reader
 
 SERVICE = "0::/system.slice/telegraf.service"
 POD = "0::/kubepods.slice/kubepods-besteffort.slice/kubepods-pod1.slice/cri-containerd-2.scope"
@@ -60,7 +61,7 @@ def test_jobs_that_only_hold_a_gpu_count_and_daemons_do_not(root, nvml, nvml_wor
     for pid, process in (*enumerate(IDLE_NODE, 100), *enumerate(JOBS, 200)):
         start(root, pid, *process)
     start(root, 300, "python3", SESSION, NVML_ONLY)
-    root.write("proc/300", {"cmdline": "\0".join(children.command("nvml.queries"))})
+    root.write("proc/300", {"comm": reader.PROCESS_NAME})
 
     assert listed() == [(pid, "/dev/nvidia0") for pid, _ in enumerate(JOBS, 200)]
 

@@ -1,4 +1,4 @@
-"""Packs the probe as a zipapp, and builds the Python program that sends it a request."""
+"""Packs the probe as a zipapp, builds the program that sends it a request, and finds its reply."""
 
 import base64
 import hashlib
@@ -12,7 +12,12 @@ from importlib.resources.abc import Traversable
 from importlib.util import find_spec
 from pathlib import Path
 
+from seatrial.probe.launcher import REPLY_PREFIX
+
 OLD_PYTHON = "SEATRIAL-OLD-PYTHON"
+# Python's arguments. Given `-`, it would run nothing until its stdin had ended.
+WHOLE_INPUT = ("-I", "-S", "-")
+FIRST_LINE = ("-I", "-S", "-c", "exec(input())  # Seatrial probe")
 
 _MAIN = b"""\
 import json
@@ -43,17 +48,28 @@ def archive() -> bytes:
 def program(request: dict[str, object], *, with_archive: bool) -> bytes:
     """The program to pipe to Python's stdin, so that no shell sees the request.
 
-    If it arrives truncated, it does nothing.
+    It is one line. If it arrives truncated, it does nothing.
     """
-    request = request | {"sha256": hashlib.sha256(archive()).hexdigest()}
+    request = request | {"sha256": _digest()}
     if with_archive:
         request["archive"] = base64.b64encode(archive()).decode()
+    too_old = f"sys.exit('{OLD_PYTHON} ' + sys.version.split()[0])"
     return (
-        "import sys\n"
-        f"if sys.version_info < (3, 8): sys.exit('{OLD_PYTHON} ' + sys.version.split()[0])\n"
-        f"exec({_launcher()!a})\n"
-        f"launch({json.dumps(request)!a})\n"
+        f"import sys; sys.version_info < (3, 8) and {too_old}; "
+        f"exec({_launcher()!a}); launch({json.dumps(request)!a})\n"
     ).encode()
+
+
+def reply_in(printed: str) -> str:
+    """The probe's reply among whatever else a login prints, or "" unless it is whole."""
+    _, found, rest = printed.rpartition(f"\n{REPLY_PREFIX}")
+    line, whole, _ = rest.partition("\n")
+    return line if found and whole else ""
+
+
+@cache
+def _digest() -> str:
+    return hashlib.sha256(archive()).hexdigest()
 
 
 @cache

@@ -16,6 +16,7 @@ from seatrial.core.site_config import Access
 from seatrial.core.text import printable
 from seatrial.core.thread_pool import waiting_for_host
 from seatrial.inventory.connectors import node_pod, probe_zipapp, ssh
+from seatrial.inventory.connectors.probe_sessions import Sessions
 from seatrial.inventory.connectors.protocol import (
     Claims,
     Host,
@@ -30,12 +31,13 @@ from seatrial.inventory.connectors.protocol import (
 from seatrial.inventory.connectors.subprocess_io import ProcessResult, exchange
 from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot
 from seatrial.inventory.formats.telemetry import Telemetry
-from seatrial.probe.launcher import REPLY_PREFIX
 
 # Both must fit in one lease: a worker may follow a step and take a snapshot before renewing it.
 SNAPSHOT_S, STEP_S = 60, 30
 # Longer than the probe waits for NVML, and short enough for a poll to end within its minute.
 TELEMETRY_S = 45
+# More calls soon follow these. A poll of the fleet must not leave a session open to every node.
+_OPEN_A_SESSION = ("start", "follow")
 # Steps on this machine get none of the console's credentials.
 _LOCAL_VARIABLES = ("HOME", "LANG", "LD_LIBRARY_PATH", "LOGNAME", "PATH", "SEATRIAL_ROOT", "USER")
 
@@ -58,6 +60,7 @@ class ProbedHost:
     explain: Callable[[ProcessResult], str | None] = lambda outcome: None
     # For a head node: the node whose journal to use.
     on_behalf_of: str | None = None
+    sessions: Sessions | None = None
 
     def snapshot(self) -> Snapshot:
         return self._call_probe(_Reply[Snapshot], "snapshot", SNAPSHOT_S)
@@ -100,10 +103,8 @@ class ProbedHost:
         }
         deadline = time.monotonic() + limit_s
         for with_archive in (False, True):
-            program = probe_zipapp.program(request, with_archive=with_archive)
-            left = deadline - time.monotonic()
             try:
-                outcome = self.run(self.python, program, seconds=left)
+                outcome = self._send(request, deadline, with_archive=with_archive)
             except TimeoutError:
                 raise HostTimeout(f"{self.name} did not answer in {limit_s} s.") from None
             reply = self._parse_reply(shape, outcome)
@@ -113,10 +114,18 @@ class ProbedHost:
                 raise HostError(f"The probe failed on {self.name}: {reply.error or 'no answer'}.")
         raise HostError(f"The probe does not arrive intact on {self.name}. Check its disk.")
 
+    def _send(
+        self, request: dict[str, object], deadline: float, *, with_archive: bool
+    ) -> ProcessResult:
+        if self.sessions and not with_archive:
+            may_open = request["verb"] in _OPEN_A_SESSION
+            if outcome := self.sessions.ask(request, deadline, may_open=may_open):
+                return outcome
+        program = probe_zipapp.program(request, with_archive=with_archive)
+        return self.run(self.python, program, seconds=deadline - time.monotonic())
+
     def _parse_reply(self, shape: type[_Reply[Answer]], outcome: ProcessResult) -> _Reply[Answer]:
-        _, found, rest = outcome.stdout.rpartition(f"\n{REPLY_PREFIX}")
-        line, whole, _ = rest.partition("\n")
-        if not (found and whole):
+        if not (line := probe_zipapp.reply_in(outcome.stdout)):
             said = " ".join(printable(outcome.stderr.strip() or outcome.stdout).split())[-300:]
             raise (HostTimeout if ssh.timed_out(outcome) else HostError)(
                 self.explain(outcome)
@@ -137,6 +146,9 @@ def ssh_host(name: str, access: Access, data_dir: Path, on_behalf_of: str | None
         benchmark_python=access.benchmark_python,
         explain=partial(ssh.explain, name, access),
         on_behalf_of=on_behalf_of,
+        sessions=Sessions(
+            ssh.command(name, access, data_dir, probe_zipapp.FIRST_LINE), access.probe_dir
+        ),
     )
 
 
@@ -152,10 +164,12 @@ def kubernetes_host(name: str, pod: node_pod.NodePod, access: Access) -> Host:
 
 def local_host(access: Access, data_dir: Path) -> Host:
     environment = {name: os.environ[name] for name in _LOCAL_VARIABLES if name in os.environ}
+    probe_dir = str(data_dir.absolute() / "probe")
     return ProbedHost(
         name="this machine",
-        python=[sys.executable, "-I", "-S", "-"],
-        probe_dir=str(data_dir.absolute() / "probe"),
+        python=[sys.executable, *probe_zipapp.WHOLE_INPUT],
+        probe_dir=probe_dir,
         benchmark_python=access.benchmark_python,
         run=partial(exchange, environment=environment),
+        sessions=Sessions([sys.executable, *probe_zipapp.FIRST_LINE], probe_dir, environment),
     )

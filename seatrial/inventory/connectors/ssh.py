@@ -5,10 +5,11 @@ import os
 import re
 import shlex
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 
 from seatrial.core.site_config import Access
-from seatrial.inventory.connectors.probe_zipapp import OLD_PYTHON
+from seatrial.inventory.connectors.probe_zipapp import OLD_PYTHON, WHOLE_INPUT
 from seatrial.inventory.connectors.subprocess_io import ProcessResult
 
 # Options on the command line outrank the site's SSH configuration.
@@ -82,12 +83,21 @@ def login(name: str, access: Access, data_dir: Path, *, shared: bool = True) -> 
     return [*arguments, "--", name]
 
 
-def command(name: str, access: Access, data_dir: Path, *, shared: bool = True) -> list[str]:
+def command(
+    name: str,
+    access: Access,
+    data_dir: Path,
+    arguments: Sequence[str] = WHOLE_INPUT,
+    *,
+    shared: bool = True,
+) -> list[str]:
+    """Runs the host's Python."""
     # Only the tilde is left for the remote shell to expand.
     home = "~/" if access.host_python.startswith("~/") else ""
     python = home + shlex.quote(access.host_python.removeprefix(home))
     sudo = "sudo -n -H -- " if access.sudo else ""
-    return [*login(name, access, data_dir, shared=shared), f"{sudo}{python} -I -S -"]
+    remote = f"{sudo}{python} {shlex.join(arguments)}"
+    return [*login(name, access, data_dir, shared=shared), remote]
 
 
 def control_socket(name: str, access: Access, data_dir: Path) -> Path | None:

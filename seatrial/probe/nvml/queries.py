@@ -9,7 +9,8 @@ from typing import Any, Callable
 
 import pynvml as nv
 
-from seatrial.probe.nvml import health, vitals
+from seatrial.probe import children
+from seatrial.probe.nvml import health, reader, vitals
 
 _MIB = 1024 * 1024
 _KINDS = {
@@ -32,6 +33,7 @@ _ABSENT = (nv.NVML_ERROR_NOT_SUPPORTED, nv.NVML_ERROR_INVALID_ARGUMENT, nv.NVML_
 
 
 def main() -> None:
+    children.name_process(reader.PROCESS_NAME)
     # The library may print, so answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

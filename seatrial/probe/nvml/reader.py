@@ -14,6 +14,7 @@ from seatrial.probe import children
 CALL_TIMEOUT_S = 10.0
 # Starting a driver that is not kept loaded takes seconds for each GPU.
 TOTAL_S = 35.0
+PROCESS_NAME = "seatrial-nvml"
 
 
 class NvmlError(Exception):
@@ -34,13 +35,12 @@ class Reader:
             if time.monotonic() >= self._deadline:
                 raise NvmlError("hung", f"the {TOTAL_S:g} s allowed for NVML had run out")
             # It shares no stream with the SSH session, which a stuck child would hold open.
-            self._child = subprocess.Popen(
-                children.command("nvml.queries"),
+            self._child = children.start(
+                "nvml.queries",
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 bufsize=0,
-                start_new_session=True,
             )
             self.pids.add(self._child.pid)
             try:

@@ -1,0 +1,75 @@
+"""Keeps the probe running on the hosts that this process is working on.
+
+A call then costs one line each way, in place of an `ssh`, a `sudo` and a Python.
+"""
+
+import json
+import threading
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from seatrial.inventory.connectors import probe_zipapp
+from seatrial.inventory.connectors.subprocess_io import Conversation, ProcessResult
+from seatrial.probe.session import IDLE_S
+
+# Each is a process and three open files. Any further host gets a process for each call.
+MAX_IDLE = 256
+
+_lock = threading.Lock()
+# By host, each with the time at which the host ends it. The oldest is first.
+_idle: dict[Hashable, tuple[float, Conversation]] = {}
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """Those of one host."""
+
+    python: Sequence[str]  # a command that runs the first line of its stdin
+    probe_dir: str | None
+    environment: Mapping[str, str] | None = None
+
+    def ask(
+        self, request: dict[str, object], deadline: float, *, may_open: bool
+    ) -> ProcessResult | None:
+        """None if there is no session to ask. Raises `TimeoutError` at the deadline."""
+        line = f"{json.dumps(request)}\n".encode()
+        if kept := self._take():
+            outcome = self._say(kept, line, deadline)
+            # Otherwise it ended, as at a reboot. Every request is safe to send again.
+            if probe_zipapp.reply_in(outcome.stdout):
+                return outcome
+        if not may_open or len(_idle) >= MAX_IDLE:
+            return None
+        opening: dict[str, object] = {"verb": "session", "probe_dir": self.probe_dir}
+        program = probe_zipapp.program(opening | {"arguments": {}}, with_archive=False)
+        return self._say(Conversation(self.python, self.environment), program + line, deadline)
+
+    @property
+    def _key(self) -> Hashable:
+        return (*self.python, self.probe_dir, *(self.environment or {}).items())
+
+    def _say(self, session: Conversation, message: bytes, deadline: float) -> ProcessResult:
+        outcome = session.say(message, deadline, until=probe_zipapp.reply_in)
+        if session.is_open:
+            with _lock:
+                other = _idle.pop(self._key, None)
+                _idle[self._key] = (time.monotonic() + IDLE_S, session)
+            if other:
+                other[1].close()
+        return outcome
+
+    def _take(self) -> Conversation | None:
+        close(idle_until=time.monotonic())
+        with _lock:
+            found = _idle.pop(self._key, None)
+        return found[1] if found else None
+
+
+def close(idle_until: float = float("inf")) -> None:
+    """Closes every idle session, or those that their hosts have ended by then."""
+    with _lock:
+        keys = [key for key, (ends_at, _) in _idle.items() if ends_at <= idle_until]
+        ended = [_idle.pop(key)[1] for key in keys]
+    for session in ended:
+        session.close()
