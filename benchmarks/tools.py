@@ -61,6 +61,7 @@ def _host(sshd: Sshd, number: int) -> Node:
     assert node.nvml
     for gpu in range(8):
         node.nvml.set(gpu, serial=f"1650{number:05}{gpu:04}")
+        node.nvml.wire(gpu)
     return node
 
 

@@ -70,7 +70,6 @@ def _take_over(
 ) -> NoReturn:
     # Frozen, no old file object is collected, to close a number that has been given out again.
     gc.freeze()
-    gc.enable()
     # As an exec would. It lets go of the parent's locks, and tells `Popen` that this has started.
     for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2, *kept}:  # noqa: PTH208
         with suppress(OSError):
@@ -78,7 +77,9 @@ def _take_over(
     try:
         sys.stdin = os.fdopen(0, closefd=False)
         os.environ.update(added)
-        status = import_module(f"seatrial.probe.{module}").main(*arguments) or 0
+        main = import_module(f"seatrial.probe.{module}").main
+        gc.enable()  # `Popen` turned it off
+        status = main(*arguments) or 0
         sys.stdout.flush()
     except BaseException:
         status = 1

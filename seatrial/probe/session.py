@@ -37,6 +37,7 @@ def serve() -> NoReturn:
     for module in _MODULES:
         import_module(f"seatrial.probe.{module}")
     gc.freeze()  # or each fork's collector would copy every page
+    gc.enable()
     while (message := _next_message()) and _surroundings() == began_with:
         launcher.launch(message)
         if threading.active_count() > 1:

@@ -5,6 +5,7 @@
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,18 +27,28 @@ typedef struct { unsigned version; u64 counts[11]; unsigned exceeded; } sram_sta
 
 static char answer[256];
 
+/* Read at every call, since a test may change an answer while a check runs. */
+static const char *answers(void) {
+    static char path[4096], text[1 << 20];
+    if (!*path) {
+        Dl_info self;
+        dladdr(answers, &self);
+        realpath(self.dli_fname, path);
+        strcpy(strrchr(path, '/'), "/answers.txt");
+    }
+    text[0] = '\n';
+    int file = open(path, O_RDONLY);
+    text[1 + read(file, text + 1, sizeof text - 2)] = 0;
+    close(file);
+    return text;
+}
+
 static int ask(const char *name, device gpu, unsigned number) {
-    char path[4096], key[128], line[384];
-    Dl_info self;
-    dladdr(ask, &self);
-    realpath(self.dli_fname, path);
-    strcpy(strrchr(path, '/'), "/answers.txt");
-    int length = snprintf(key, sizeof key, "%s %ld %u ", name, gpu, number), found = 0;
-    FILE *file = fopen(path, "r");
-    while (!found && fgets(line, sizeof line, file)) found = !strncmp(line, key, length);
-    fclose(file);
+    char key[128];
+    int length = snprintf(key, sizeof key, "\n%s %ld %u ", name, gpu, number);
+    const char *found = strstr(answers(), key);
     if (!found) return NOT_SUPPORTED;
-    snprintf(answer, sizeof answer, "%s", strtok(line + length, "\n"));
+    snprintf(answer, sizeof answer, "%.*s", (int)strcspn(found + length, "\n"), found + length);
     if (!strcmp(answer, "!hang")) sleep(600);
     if (!strcmp(answer, "!crash")) raise(SIGKILL); /* which leaves no core file */
     return answer[0] == '!' ? atoi(answer + 1) : 0;

@@ -54,9 +54,10 @@ def program(request: dict[str, object], *, with_archive: bool) -> bytes:
     if with_archive:
         request["archive"] = base64.b64encode(archive()).decode()
     too_old = f"sys.exit('{OLD_PYTHON} ' + sys.version.split()[0])"
+    # Collecting garbage, on the way and at exit, would only slow so short a life.
     return (
-        f"import sys; sys.version_info < (3, 8) and {too_old}; "
-        f"exec({_launcher()!a}); launch({json.dumps(request)!a})\n"
+        f"import gc, sys; sys.version_info < (3, 8) and {too_old}; gc.disable(); "
+        f"exec({_launcher()!a}); launch({json.dumps(request)!a}); gc.freeze()\n"
     ).encode()
 
 

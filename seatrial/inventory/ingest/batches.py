@@ -37,6 +37,13 @@ def ingest_many(
     return outcomes
 
 
+def ingest_new(node: Asset, snapshot: Snapshot, *, at: datetime) -> IngestResult:
+    """For a node that has just answered, and that the caller has made in this transaction."""
+    if _with_only_new_hardware({node: snapshot}):
+        return ingest_reports([(Intake(node, at, blank=True), snapshot)], contacted=True)[0]
+    return ingest(node, snapshot, at=at)
+
+
 def _unchanged_nodes(reports: Mapping[Asset, Pushed], at: datetime) -> set[Asset]:
     """The nodes whose reports are identical to their last ones."""
     same = {

@@ -2,7 +2,6 @@
 
 import socket
 from contextlib import suppress
-from datetime import datetime
 
 from django.db import transaction
 from django.utils import timezone
@@ -26,6 +25,7 @@ from seatrial.inventory.imports import name_matching
 from seatrial.inventory.imports.base import Effect, Incoming
 from seatrial.inventory.imports.schedulers import store_kubernetes
 from seatrial.inventory.ingest import identity_of, ingest, note_unreachable
+from seatrial.inventory.ingest.batches import ingest_new
 from seatrial.inventory.models import (
     Asset,
     Discovery,
@@ -163,7 +163,8 @@ def discover_local(
 
 
 def read_host(pk: int) -> None:
-    leases.work(DiscoveryHost.objects.select_related("discovery__cluster"), pk, _read)
+    related = ("discovery__cluster", "discovery__rack", "discovery__pool")
+    leases.work(DiscoveryHost.objects.select_related(*related), pk, _read)
 
 
 def _named(finder: identity.NodeFinder, name: str) -> Asset | None:
@@ -178,7 +179,8 @@ def _read(lease: Lease[DiscoveryHost]) -> None:
     named = _named(identity.NodeFinder(cluster, [row.name], by_hostname=False), row.name)
     row.asset = named if named and row.name in (named.name, named.address) else None
     # A known node is reached as before. Any other name is tried just as it was given.
-    asked = row.asset or Asset(cluster=cluster, name=row.name)
+    asked = row.asset or Asset(name=row.name)
+    asked.cluster = cluster
     # Dated from its start, so that a slow read cannot overwrite one that overtook it.
     asked_at = timezone.now()
     try:
@@ -202,9 +204,9 @@ def _read(lease: Lease[DiscoveryHost]) -> None:
             reports_again.note(node, f"it answered as {row.name}", asked_at)
             _finish(lease, DiscoveryHost.State.FAILED, reports_again.explanation(node))
         else:
-            pool_before = node.pool_id
+            pool_before, store = node.pool_id, ingest if node.pk else ingest_new
             _enrol(row, node, asked.reached_as)
-            found = _store(row, node, snapshot, asked_at)
+            found = _summary(row, node, snapshot, store(node, snapshot, at=asked_at))
             acceptance.join(node, pool_before)
             _finish(lease, DiscoveryHost.State.READ, found)
 
@@ -250,8 +252,7 @@ def _enrol(row: DiscoveryHost, node: Asset, answered_as: str) -> None:
     row.asset = node
 
 
-def _store(row: DiscoveryHost, node: Asset, snapshot: Snapshot, at: datetime) -> str:
-    outcome = ingest(node, snapshot, at=at)
+def _summary(row: DiscoveryHost, node: Asset, snapshot: Snapshot, outcome: str) -> str:
     found = f"{outcome.capitalize()}: {count(len(snapshot.gpus), 'GPU')}"
     if snapshot.driver_version:
         found += f", driver {snapshot.driver_version}"
@@ -263,7 +264,6 @@ def _store(row: DiscoveryHost, node: Asset, snapshot: Snapshot, at: datetime) ->
 def _finish(lease: Lease[DiscoveryHost], state: str, message: str) -> None:
     row = lease.row
     row.state, row.message = state, printable(message)
-    row.save(update_fields=["state", "message", "asset"])
-    lease.finish()
+    lease.finish(state=row.state, message=row.message, asset=row.asset)
     entry = {"host": row.name, "state": row.state, "message": row.message}
     streams.publish(row.discovery.stream, "state", entry)
