@@ -137,6 +137,9 @@ def test_each_node_gets_a_procedure_that_fits_where_its_driver_comes_from(world,
     of_image, of_domain = changes[0]["not_covered"]
     assert of_image.startswith(f"The driver of image comes with the node image. Build {PATCHED}")
     assert "tray[1-2] is installed on disk or is run by the GPU Operator" in of_domain
+    page = words(api.post("/exposures/draft/", follow=True))
+    of_pod = Change.objects.order_by("pk")[2].reference
+    assert f"Saved {of_pod} as a draft. Before you submit it, choose: a window, label" in page
     for node, procedure in [("pod", "nvidia-driver"), ("disk", "gpu-operator-driver")]:
         asked = api.call(
             "post", f"exposures/draft/?node={node}", {"procedure": procedure}, expect=409

@@ -148,11 +148,9 @@ def _draft(actor: Actor, batch: _Batch, cohorts: dict[int, Cohort], bulletins: B
     )
     named = exposure.name_bulletins(before)
     description = [f"{count(len(exposed), 'node')} on driver {some(drivers)}, exposed to {named}."]
+    description.append(f"{version} is the lowest with every known fix that takes no node back.")
     if closed:
-        description.append(
-            f"{version} is the lowest version that closes {some(closed, 200)}, and is no older "
-            "than a driver that any of the nodes has."
-        )
+        description.append(f"It closes {some(closed, 200)}.")
     if others := targets - exposed.keys():
         names = hostlist.fold(node.name for node in others)
         description.append(f"An NVLink domain changes as a whole, so {names} get it too.")

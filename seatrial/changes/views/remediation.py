@@ -25,14 +25,17 @@ def draft_fix(request: Request) -> HttpResponse:
     with reporting(request):
         fleet, only = chosen_exposure(request), request.POST.get("fix", "")
         drafts = security_fixes.draft(request.actor, fleet, only=only)
-        pages = [_show(request, each) for each in drafts]
+        pages = [_show(request, each, one_of_several=len(drafts) > 1) for each in drafts]
         return redirect("changes") if pages[1:] else pages[0]
     return back(request, "exposures")
 
 
-def _show(request: Request, drafted: remediation.Draft) -> HttpResponse:
+def _show(
+    request: Request, drafted: remediation.Draft, *, one_of_several: bool = False
+) -> HttpResponse:
     wanted = ", ".join(["a window", *remediation.missing_parameters(drafted.change)])
-    messages.success(request, f"Saved as a draft. Before you submit it, choose: {wanted}.")
+    saved = f"Saved {drafted.change.reference}" if one_of_several else "Saved"
+    messages.success(request, f"{saved} as a draft. Before you submit it, choose: {wanted}.")
     for sentence in drafted.not_covered:
         messages.warning(request, f"Not covered: {sentence}")
     return redirect("change", drafted.change.pk)
