@@ -85,7 +85,7 @@ def _batches(
     """Also gives a sentence for the nodes that no procedure fits."""
     origins, drivers = procedure_fit.driver_origins(targets), _drivers(targets)
     batches: dict[tuple[int, str, str], _Batch] = {}
-    unfit = defaultdict(list)
+    unfit: dict[tuple[str, frozenset[DriverOrigin]], list[str]] = defaultdict(list)
     for unit in _units(targets):
         first, kinds = unit[0], frozenset(origins[node.pk] for node in unit)
         # Starting from the newest driver that any of them has, so that none goes back.
@@ -105,7 +105,7 @@ def _batches(
 def _drivers(nodes: set[Asset]) -> dict[int, list[str]]:
     """By node: the one that runs, and the one that is installed and may wait for a reboot."""
     rows = Version.objects.filter(asset__in=nodes, component="driver", device=None)
-    found = defaultdict(list)
+    found: dict[int, list[str]] = defaultdict(list)
     for pk, *versions in rows.values_list("asset", "running", "installed"):
         found[pk] += filter(driver_key, versions)
     return found
