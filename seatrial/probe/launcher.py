@@ -54,6 +54,10 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
     # A session's later requests name no probe, since it has one.
     if "sha256" in request and not _load(state, request["sha256"], request.get("archive")):
         return {"absent": True}
+    if request["verb"] == "session":
+        from seatrial.probe import session
+
+        session.serve(launch)
     from seatrial.probe.verbs import answer
 
     if node := request.get("on_behalf_of"):

@@ -13,9 +13,9 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import NoReturn
+from typing import Callable, NoReturn
 
-from seatrial.probe import children, launcher, system
+from seatrial.probe import children, system
 
 IDLE_S = 30
 # Loaded once, for the forks too. Only a fork ever opens the driver.
@@ -32,14 +32,14 @@ _MODULES = (
 _READ_AT_LOGIN = ("ld.so.cache", "environment", "security/limits.conf", "security/limits.d/*")
 
 
-def serve() -> NoReturn:
+def serve(answer: Callable[[str], None]) -> NoReturn:
     began_with, variables = _surroundings(), dict(os.environ)
     for module in _MODULES:
         import_module(f"seatrial.probe.{module}")
     gc.freeze()  # or each fork's collector would copy every page
     gc.enable()
     while (message := _next_message()) and _surroundings() == began_with:
-        launcher.launch(message)
+        answer(message)
         if threading.active_count() > 1:
             break  # a thread is stuck in some read, and would make forks unsafe
         if os.environ != variables:

@@ -41,10 +41,6 @@ def answer(state: Path, verb: str, arguments: dict[str, Any]) -> dict[str, Any]:
         from seatrial.probe import kernel_log, system
 
         return {"text": kernel_log.text(system.default_root())}
-    if verb == "session":
-        from seatrial.probe import session
-
-        session.serve()
     raise ValueError(f"the probe cannot {verb}")
 
 

@@ -42,7 +42,7 @@ class Sessions:
         if not may_open or len(_idle) >= MAX_IDLE:
             return None
         opening: dict[str, object] = {"verb": "session", "probe_dir": self.probe_dir}
-        program = probe_zipapp.program(opening | {"arguments": {}}, with_archive=False)
+        program = probe_zipapp.program(opening, with_archive=False)
         return self._say(Conversation(self.python, self.environment), program + line, deadline)
 
     @property
