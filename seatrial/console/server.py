@@ -1,11 +1,17 @@
 """The web server."""
 
+import gc
+import multiprocessing
 import os
 import signal
 import socket
+import threading
 from collections.abc import Callable
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 
 import uvicorn
+from django.urls import get_resolver
 
 from seatrial.console.sockets.protocol import LimitedProtocol
 from seatrial.core.errors import Conflict
@@ -47,16 +53,56 @@ def configure() -> uvicorn.Config:
     return config
 
 
-def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Answer requests until SIGTERM or SIGINT."""
+def serve(listener: socket.socket, on_ready: Callable[[], None], processes: int = 1) -> None:
+    """Answer requests until SIGTERM or SIGINT.
+
+    With several processes, this one forks the others. When any of them ends they all do, so that
+    whatever supervises this one starts them again.
+    """
     server = uvicorn.Server(configure())
     # uvicorn raises the signal again once it has stopped, which would skip the caller's clean-up.
     before = {
         each: signal.signal(each, server.handle_exit) for each in (signal.SIGINT, signal.SIGTERM)
     }
+    others = _fork(server, listener, processes - 1) if processes > 1 else []
     try:
         on_ready()
         server.run([listener])
     finally:
+        for other in others:
+            other.terminate()
+        for other in others:
+            other.join()
         for each, handler in before.items():
             signal.signal(each, handler)
+    if status := next((other.exitcode for other in others if other.exitcode), None):
+        cause = signal.strsignal(-status) if status < 0 else f"Exit status {status}"
+        raise Conflict(f"One of the web processes ended, so all have stopped: {cause}.")
+
+
+def _fork(server: uvicorn.Server, listener: socket.socket, count: int) -> list[BaseProcess]:
+    # The processes share what is loaded by now, as long as the collector does not write to it.
+    get_resolver().reverse_dict  # noqa: B018
+    gc.freeze()
+
+    def run() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        # At once, if that one was killed: its successor needs the port.
+        _when_one_ends([parent], lambda: os._exit(1))
+        server.run([listener])
+
+    fork = multiprocessing.get_context("fork")
+    others: list[BaseProcess] = [fork.Process(target=run, name="web") for _ in range(count)]
+    for other in others:
+        other.start()
+    _when_one_ends(others, lambda: setattr(server, "should_exit", True))
+    return others
+
+
+def _when_one_ends(processes: list[BaseProcess], then: Callable[[], object]) -> None:
+    def watch() -> None:
+        wait([each.sentinel for each in processes])
+        then()
+
+    threading.Thread(target=watch, name="processes", daemon=True).start()

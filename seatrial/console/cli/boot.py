@@ -1,8 +1,11 @@
 """Prepares the data directory, sets up Django and migrates the database, for a command."""
 
 import gc
+import logging.config
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from seatrial.console import data_directory
@@ -65,6 +68,15 @@ def read_only(*, may_be_new: bool = False) -> None:
     _set_up_django()
 
 
+def logging_only() -> None:
+    """For a command that needs neither the database nor the apps, which take most of the memory."""
+    data_directory.read_only_data_dir = True
+    with _naming_wrong_settings():
+        from seatrial.console import settings
+
+        logging.config.dictConfig(settings.LOGGING)
+
+
 def _set_environment(folder: Path, *, demo: bool) -> None:
     os.environ[data_directory.VARIABLE] = str(folder)
     os.environ["DJANGO_SETTINGS_MODULE"] = "seatrial.console.settings"
@@ -79,7 +91,13 @@ def _set_up_django() -> None:
     gc.set_threshold(50_000)
     import django
 
-    try:
+    with _naming_wrong_settings():
         django.setup()
+
+
+@contextmanager
+def _naming_wrong_settings() -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise Invalid(f"A setting in the environment is wrong: {error}") from None

@@ -23,7 +23,13 @@ port_option = click.option(
 @click.command(cls=Command)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @port_option
-def serve(host: str, port: int) -> None:
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 8),
+    help="How many processes make pages, each on one core. More than one needs REDIS_URL.  "
+    "[default: 2 with REDIS_URL]",
+)
+def serve(host: str, port: int, processes: int | None) -> None:
     """Run the console. With REDIS_URL it serves the web only."""
     boot.console()
     from django.conf import settings
@@ -32,6 +38,9 @@ def serve(host: str, port: int) -> None:
     from seatrial.core import first_run
     from seatrial.core.services import people
 
+    processes = processes or (2 if settings.REDIS_URL else 1)
+    if processes > 1 and not settings.REDIS_URL:
+        raise Invalid("More than one process needs REDIS_URL, to share tasks and live events.")
     if host not in ("0.0.0.0", "::", ""):
         settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
     elif not os.environ.get("SEATRIAL_ALLOWED_HOSTS"):
@@ -48,8 +57,8 @@ def serve(host: str, port: int) -> None:
         if not people.has_administrator():
             lines.append(f"Create the first administrator: {address}/setup/?key={first_run.key()}")
         if settings.REDIS_URL:
-            asgi_handler.pool_connections()
-        server.serve(listener, lambda: say("\n".join(lines)))
+            asgi_handler.pool_connections(processes)
+        server.serve(listener, lambda: say("\n".join(lines)), processes)
 
 
 @click.command(cls=Command)
@@ -126,7 +135,8 @@ def _run_unattended(nodes: int | None, as_json: bool) -> None:
 )
 def worker(threads: int) -> None:
     """Do the console's work, from the queue in REDIS_URL. Run as many as you need."""
-    _boot_on_redis()
+    boot.console()
+    _require_redis()
     from seatrial.console.celery import app
     from seatrial.console.task_pool import TaskPool
 
@@ -145,15 +155,18 @@ def worker(threads: int) -> None:
 @click.command(cls=Command)
 def beat() -> None:
     """Ask the workers every second to pick up whatever is due. Run one."""
-    _boot_on_redis()
+    boot.require_server()
+    _require_redis()
+    boot.logging_only()
     from seatrial.console.celery import app
 
+    # It sends one task by its name, and runs none.
+    app.conf.imports = ["seatrial.console.heartbeats"]
     note("Sweeping every second.")
     # The schedule is one fixed entry, so there is nothing to keep on disk.
     app.Beat(scheduler="celery.beat:Scheduler", quiet=True, redirect_stdouts=False).run()
 
 
-def _boot_on_redis() -> None:
-    boot.console()
+def _require_redis() -> None:
     if not os.environ.get("REDIS_URL"):
         raise Invalid("This needs REDIS_URL. Without it, `seatrial serve` does all the work.")

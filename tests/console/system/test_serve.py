@@ -1,12 +1,15 @@
 """`seatrial serve`, and how commands treat the data directory."""
 
+import signal
 import socket
 
 import httpx
+import psutil
 import pytest
+import redis
 
 from seatrial.console import server
-from tests.rigs.console import EMBEDDED_AND_PRODUCTION, Console
+from tests.rigs.console import EMBEDDED_AND_PRODUCTION, Console, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -27,6 +30,49 @@ def test_a_new_console_serves_until_it_is_told_to_stop(tmp_path, services):
 
         assert "holds a real console" in only_error(console.cli("demo", "--auto", check=False))
         assert not (console.data_dir / "demo.json").exists()
+
+
+@pytest.mark.postgresql
+def test_the_web_processes_end_together(tmp_path):
+    with Console(tmp_path / "data", services=True) as console:
+
+        def serve():
+            first = console.spawn("serve", "--port", 0)
+            url = first.wait_for(r"is at (http://\S+)\n")[1]
+            [second] = psutil.Process(first.popen.pid).children()
+            return first, second, url
+
+        first, second, url = serve()
+        first.popen.send_signal(signal.SIGSTOP)
+        assert httpx.get(f"{url}/healthz", trust_env=False, timeout=120).status_code == 200
+        first.stop(signal.SIGKILL)
+        eventually(lambda: not listens(url), "the port to be free")
+
+        first, second, url = serve()
+        second.kill()
+        assert first.popen.wait(120) == 1
+        assert "One of the web processes ended, so all have stopped: Killed." in first.stderr
+
+
+@pytest.mark.postgresql
+def test_beat_sweeps_and_gives_signs_of_life_without_the_database(tmp_path):
+    with Console(tmp_path / "data", services=True) as console:
+        console.env["DATABASE_URL"] += "_which_is_not_there"
+        beat, url = console.spawn("beat"), console.env["REDIS_URL"]
+        with redis.Redis.from_url(url) as broker:
+            eventually(lambda: broker.keys(f"*:heartbeat:beat:{beat.popen.pid}:*"), "its sign")
+            assert b"seatrial.sweep" in broker.lindex("celery", 0)
+
+
+def listens(url):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", httpx.URL(url).port)) == 0
+
+
+def test_an_embedded_console_has_one_process(tmp_path):
+    refused = Console(tmp_path / "data").cli("serve", "--processes", 2, check=False)
+
+    assert "More than one process needs REDIS_URL" in only_error(refused)
 
 
 def test_a_data_directory_that_is_a_file_is_refused(tmp_path):
