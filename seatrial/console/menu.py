@@ -26,7 +26,7 @@ def administrators(actor: Actor) -> bool:
     return actor.can_somewhere(Permission.ADMINISTER)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tab:
     route: str
     label: str
@@ -40,7 +40,8 @@ class Tab:
 
     def closeness(self, path: str) -> int:
         """The length of the longest of its addresses that the path lies under, or 0."""
-        starts = (self.url, *self.also)
+        if not path.startswith(starts := (self.url, *self.also)):
+            return 0
         under = (each for each in starts if path == each or (each != "/" and path.startswith(each)))
         return max(map(len, under), default=0)
 
@@ -120,6 +121,10 @@ class Section:
     label: str
     tabs: list[Tab]
     current: Tab | None
+
+    @property
+    def url(self) -> str:
+        return self.tabs[0].url
 
 
 def sections(actor: Actor, path: str) -> list[Section]:

@@ -1,18 +1,19 @@
 """The global search: hardware by name or ID, versions, groups, and work such as changes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from urllib.parse import urlencode
 
-from django.db.models import Count, F, Q
+from django.db.models import Count, F, Q, QuerySet
 from django.db.models.functions import Length
 from django.urls import reverse
 
 from seatrial.capacity.models import Job
 from seatrial.changes.models import Change
+from seatrial.core import scoped_queries
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Invalid
 from seatrial.core.filters.base import MAX_SEARCH_LENGTH
@@ -130,7 +131,12 @@ def _exact_device_matches(actor: Actor, text: str) -> Iterator[Hit]:
     """Looks up a whole serial or UUID in an index, which spares a scan of every row."""
     if len(text) >= _MIN_WHOLE_ID_LENGTH:
         uids = [text, f"GPU-{text[4:].lower()}"] if text.upper().startswith("GPU-") else [text]
-        yield from _device_hits(actor, text, Q(serial__in=[text, text.upper()]) | Q(uid__in=uids))
+        yield from _device_hits(text, _with_identity(actor, [text, text.upper()], uids))
+
+
+@scoped_queries.rows
+def _with_identity(actor: Actor, serials: list[str], uids: list[str]) -> QuerySet[Device]:
+    return _first_devices(actor, Q(serial__in=serials) | Q(uid__in=uids))
 
 
 def _devices(actor: Actor, text: str) -> Iterator[Hit]:
@@ -144,12 +150,16 @@ def _devices(actor: Actor, text: str) -> Iterator[Hit]:
         | Q(uid__icontains=guid)
         | Q(pk__in=ports)
     )
-    yield from _device_hits(actor, text, matching)
+    yield from _device_hits(text, _first_devices(actor, matching))
 
 
-def _device_hits(actor: Actor, text: str, matching: Q) -> Iterator[Hit]:
+def _first_devices(actor: Actor, matching: Q) -> QuerySet[Device]:
     found = Device.objects.visible_to(actor).filter(matching).exclude(kind=Device.Kind.MIG)
-    for device in found.select_related("asset")[: LIMIT + 1]:
+    return found.select_related("asset")[: LIMIT + 1]
+
+
+def _device_hits(text: str, devices: Iterable[Device]) -> Iterator[Hit]:
+    for device in devices:
         is_gpu, names = device.kind == Device.Kind.GPU, [device.serial, device.uid]
         state = "" if device.state == Device.State.PRESENT else f" ({device.state})"
         yield Hit(

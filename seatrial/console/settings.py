@@ -1,6 +1,5 @@
 """Embedded by default. DATABASE_URL and REDIS_URL switch to PostgreSQL and Redis."""
 
-import warnings
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -113,10 +112,9 @@ PANELS = panels.PANELS
 NODE_PANEL_RECORDS = panels.NODE_PANEL_RECORDS
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "static"]
+STORAGES = {"staticfiles": {"BACKEND": "seatrial.core.static_files.StaticFilesStorage"}}
 # Served straight from the package, so that there is nothing to collect.
 WHITENOISE_USE_FINDERS = True
-# WhiteNoise reads files synchronously. They are small, and Django warns all the same.
-warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 DATABASES: dict[str, Any]
 if url := environment.DATABASE_URL.text():
@@ -149,6 +147,7 @@ CHANNEL_LAYERS = {
 
 LEASE_SECONDS = environment.LEASE_SECONDS.number()
 
+SESSION_ENGINE = "seatrial.core.sessions"
 AUTH_USER_MODEL = "core.User"
 AUTH_PASSWORD_VALIDATORS = [
     {
@@ -160,6 +159,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
+    "seatrial.core.sessions.SignedIn",
     "django.contrib.auth.backends.ModelBackend",
 ]
 # By name and address together, so that nobody can lock a colleague out from afar.

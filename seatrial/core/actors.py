@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from seatrial.core import prepared
 from seatrial.core.errors import Forbidden
 from seatrial.core.models import Grant, Role, Token, User
 from seatrial.core.permissions import ROLE_PERMISSIONS, Permission
@@ -29,6 +30,11 @@ _NAMES_WITHOUT_USER = {
 }
 
 
+@prepared.rows
+def _grants_of(user_id: int) -> QuerySet[Grant]:
+    return Grant.objects.filter(user=user_id)
+
+
 @dataclass(frozen=True)
 class Actor:
     user: User | None
@@ -38,7 +44,7 @@ class Actor:
 
     @classmethod
     def of(cls, user: User, via: Via = Via.WEB, token: Token | None = None) -> Self:
-        return cls(user, via, tuple(user.grants.all()) if user.is_active else (), token)
+        return cls(user, via, tuple(_grants_of(user.pk)) if user.is_active else (), token)
 
     @classmethod
     def shell(cls) -> Self:

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework_api_key.crypto import KeyGenerator, split
 
-from seatrial.core import audit
+from seatrial.core import audit, prepared
 from seatrial.core.actors import Actor, Via
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Token, User
@@ -74,13 +74,15 @@ def revoke_all(actor: Actor, user: User) -> None:
         revoke(actor, token)
 
 
+@prepared.first
+def _with_prefix(prefix: str) -> QuerySet[Token]:
+    return Token.objects.select_related("user__identity").filter(prefix=prefix)
+
+
 def authenticate(secret: str) -> Actor | None:
     if not (secret.isascii() and secret.isprintable()):
         return None
-    try:
-        token = Token.objects.select_related("user__identity").get(prefix=split(secret)[0])
-    except Token.DoesNotExist:
-        return None
-    if _KEYS.verify(secret, token.digest) and token.is_usable and token.user.is_active:
+    token = _with_prefix(split(secret)[0])
+    if token and _KEYS.verify(secret, token.digest) and token.is_usable and token.user.is_active:
         return Actor.of(token.user, Via.TOKEN, token)
     return None

@@ -108,9 +108,9 @@ def ago(moment: datetime | None) -> str:
     if abs((now - moment).total_seconds()) < 60:
         words = "just now" if (moment - now).total_seconds() < CLOCK_SKEW else "in under a minute"
     elif moment < now:
-        words = f"{timesince(moment, depth=1)} ago"
+        words = f"{timesince(moment, now, depth=1)} ago"
     else:
-        words = f"in {timeuntil(moment, depth=1)}"
+        words = f"in {timeuntil(moment, now, depth=1)}"
     return _time(moment, words)
 
 
@@ -200,5 +200,6 @@ def _unbroken_word(found: re.Match[str]) -> str:
 
 
 def _time(moment: datetime, words: str) -> str:
-    exact = f"{time_zones.in_words(moment, pattern=time_zones.SECONDS)} ({time_zone()})"
+    zone = timezone.get_current_timezone()
+    exact = f"{time_zones.in_words(moment, zone, time_zones.SECONDS)} ({zone})"
     return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, words)

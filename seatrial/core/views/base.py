@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.forms import BaseForm
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -33,6 +33,7 @@ class Request(HttpRequest):
 
 
 View = Callable[..., HttpResponse]
+Row = TypeVar("Row")
 
 
 def _signed_in(*methods: str) -> Callable[[View], View]:
@@ -74,6 +75,12 @@ def _unify_line_breaks(request: HttpRequest) -> None:
 page = _signed_in("GET", "HEAD")
 form_page = _signed_in("GET", "HEAD", "POST")
 action = _signed_in("POST")
+
+
+def first_or_404(rows: list[Row]) -> Row:
+    if not rows:
+        raise Http404
+    return rows[0]
 
 
 def browser_time_zone(request: HttpRequest) -> str:

@@ -14,7 +14,7 @@ from django.template.base import render_value_in_context
 from django.utils.safestring import SafeString, mark_safe
 from django_filters import FilterSet
 from django_tables2.columns import BoundColumn
-from django_tables2.rows import BoundRow
+from django_tables2.rows import BoundRow, BoundRows
 
 from seatrial.core.templatetags.ui import unbroken
 from seatrial.core.text import is_number
@@ -30,13 +30,17 @@ class Table(tables.Table):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, template_name="core/parts/table.html", default="–", **kwargs)
 
+    def records(self, page: QuerySet[Any]) -> Iterable[Any]:
+        """What to show for one page of the list. A table may read more, or less, of each row."""
+        return page
+
     def body(self) -> str:
         """Renders the rows in Python: a template would recompute attributes for every cell."""
         columns = [
             (self._cell(each), f"<td {each.attrs['td'].as_html()}>") for each in self.columns
         ]
         html = []
-        for row in self.paginated_rows:
+        for row in BoundRows(self.records(self.paginated_rows.data), self):
             cells = (f"{tag}{_escaped(cell(row))}</td>" for cell, tag in columns)
             html.append(f"<tr>{''.join(cells)}</tr>")
         return mark_safe("\n".join(html))
@@ -63,7 +67,9 @@ def _escaped(value: object) -> str:
     """Escaped, as `{{ value }}` would be. In plain text, versions and ranges are kept whole."""
     if isinstance(value, SafeString):
         return value
-    return unbroken(value) if isinstance(value, str) else render_value_in_context(value, Context())
+    if isinstance(value, str):
+        return unbroken(value)
+    return str(value) if isinstance(value, int) else render_value_in_context(value, Context())
 
 
 @dataclass

@@ -137,7 +137,7 @@ def second_step(request: HttpRequest) -> HttpResponse:
 def _sign_in(request: HttpRequest, user: User, *, by_password: bool) -> None:
     sign_ins.record_sign_in(user, client_address(request), by_password=by_password)
     people.note_browser_time_zone(user, browser_time_zone(request))
-    auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
+    auth.login(request, user, "seatrial.core.sessions.SignedIn")
     request.session.set_expiry(None if by_password else timezone.now() + SSO_SESSION)
 
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from django.db.models import QuerySet
+
+from seatrial.core import prepared
 from seatrial.inventory.bulletins.exposure import Exposure
 from seatrial.inventory.formats import csaf
 from seatrial.inventory.formats.csaf import Bulletin
@@ -13,6 +16,14 @@ from seatrial.inventory.models import Report
 class Revision(NamedTuple):
     bulletin: Bulletin
     cluster_id: int | None  # None if it counts in every cluster
+
+
+def _reports(*more: str) -> QuerySet[Report, Any]:
+    reports = Report.objects.filter(kind=csaf.KIND, asset=None).order_by("imported_at", "pk")
+    return reports.values_list("digest", "cluster", "site_wide", *more)
+
+
+_listed = prepared.rows(_reports)
 
 
 class Bulletins:
@@ -29,11 +40,9 @@ class Bulletins:
     @classmethod
     def stored(cls) -> "Bulletins":
         """Always asks the database which there are, and reads them only if that has changed."""
-        reports = Report.objects.filter(kind=csaf.KIND, asset=None).order_by("imported_at", "pk")
-        fields, last = ("digest", "cluster", "site_wide"), cls._last_read
-        if last and last[0] == list(reports.values_list(*fields)):
+        if (last := cls._last_read) and last[0] == _listed():
             return last[1]
-        rows = list(reports.values_list(*fields, "content"))
+        rows = list(_reports("content"))
         bulletins = cls(
             Revision(Bulletin.model_validate(content), None if site_wide else cluster_id)
             for _, cluster_id, site_wide, content in rows

@@ -8,6 +8,7 @@ from itertools import combinations
 from django.db.models import Count, F, Q, QuerySet
 from django.db.models.functions import Lower
 
+from seatrial.core import prepared
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.inventory.formats.host_names import same_host, short_name
@@ -15,6 +16,9 @@ from seatrial.inventory.identity import Hardware, first_label_of, with_short_nam
 from seatrial.inventory.models import Asset, Placement, SchedulerState, Transport
 
 Pair = tuple[Asset, Asset]
+
+_HAS_CASE_OR_DOMAIN = Q(name__contains=".") | ~Q(name=Lower("name"))
+_LACKS_GPUS = ~Q(impairment="") & ~Q(emptied_slots=[])
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Twins:
 
 def find(actor: Actor, need: Permission = Permission.READ) -> list[Twins]:
     """Each record is offered once, to be merged into the best of those that it is like."""
+    if not (actor.can_somewhere(need) and _any_suspect()):
+        return []  # as in most fleets, and far quicker to see
     nodes = Asset.objects.nodes().filter(actor.clusters_where(need))
     nodes = nodes.exclude(transport=Transport.SIMULATED).select_related("cluster")
     by_name, by_gpus = list(_alike_in_name(nodes)), _gpus_gone_to(nodes)
@@ -57,14 +63,20 @@ def find(actor: Actor, need: Permission = Permission.READ) -> list[Twins]:
     return sorted(best.values(), key=lambda each: (each.kept.name, each.twin.name))
 
 
+@prepared.first
+def _any_suspect() -> QuerySet[Asset, int]:
+    suspects = Asset.objects.nodes().filter(_HAS_CASE_OR_DOMAIN | _LACKS_GPUS)
+    return suspects.order_by().values_list("pk", flat=True)
+
+
 def _merit(node: Asset) -> tuple[bool, int]:
     """One that can be reached comes first, and then the first that was added."""
     return node.transport == Transport.NONE, node.pk
 
 
 def _alike_in_name(nodes: QuerySet[Asset]) -> Iterator[Pair]:
-    if not nodes.filter(Q(name__contains=".") | ~Q(name=Lower("name"))).exists():
-        return  # as in most fleets, and far quicker to see
+    if not nodes.filter(_HAS_CASE_OR_DOMAIN).exists():
+        return
     labelled = nodes.order_by().values("cluster", label=first_label_of("name"))
     shared = labelled.annotate(number=Count("pk")).filter(number__gt=1)
     groups = defaultdict(list)
@@ -77,9 +89,9 @@ def _alike_in_name(nodes: QuerySet[Asset]) -> Iterator[Pair]:
 
 def _gpus_gone_to(nodes: QuerySet[Asset]) -> dict[Pair, set[str]]:
     """The GPUs that were in a node which now lacks some, by that node and their new one."""
-    lacking = nodes.exclude(impairment="").exclude(emptied_slots=[])
+    lacking = nodes.filter(_LACKS_GPUS)
     if not lacking.exists():
-        return {}  # as in most fleets, and far quicker to see
+        return {}
     stays = Placement.objects.filter(
         asset__in=lacking,
         device__kind="gpu",

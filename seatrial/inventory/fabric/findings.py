@@ -1,6 +1,7 @@
 """The problems that a link can have, as SQL conditions so that lists can filter and count."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import Case, Count, F, Q, QuerySet, TextChoices, Value, When
@@ -28,8 +29,8 @@ class LinkProblem(NamedTuple):
     detail: str
 
 
-def conditions() -> dict[Kind, Q]:
-    up, now = Q(state=Link.State.UP), timezone.now()
+def conditions(now: datetime | None = None) -> dict[Kind, Q]:
+    up, now = Q(state=Link.State.UP), now or timezone.now()
     # A link with half its lanes has half the rate, and is narrow but not slow.
     lanes_are_slow = LessThan(
         F("rate_gbit_s") * F("expected_width") * 1.01, F("expected_gbit_s") * F("width")
@@ -56,9 +57,9 @@ def flag(condition: Q) -> Case:
     return Case(When(condition, then=Value(True)), default=Value(False))
 
 
-def annotate(links: QuerySet[Link]) -> QuerySet[Link]:
+def annotate(links: QuerySet[Link], now: datetime | None = None) -> QuerySet[Link]:
     """Annotate `is_<kind>` for each kind of problem. It is None where a figure is unknown."""
-    return links.annotate(**{f"is_{kind}": condition for kind, condition in conditions().items()})
+    return links.annotate(**{f"is_{kind}": each for kind, each in conditions(now).items()})
 
 
 def totals(links: QuerySet[Link]) -> dict[str, int]:

@@ -64,8 +64,10 @@ class _Versioned(Searchable):
         return {**super().get_filters(), **own}
 
     def get_form_class(self) -> type[forms.Form]:
-        bases = (_VersionsForm, super().get_form_class())
-        return type("Form", bases, {"versioned": list(self.components)})
+        """Fields are slow to make, so only the filters that a key may mean get one."""
+        keys = " ".join(self.data).lower()
+        fields = {name: each.field for name, each in self.filters.items() if name in keys}
+        return type("Form", (_VersionsForm,), {**fields, "versioned": list(self.components)})
 
     def runs(self, wanted: VersionRange) -> Q:
         raise NotImplementedError

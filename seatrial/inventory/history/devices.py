@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q, prefetch_related_objects
+from django.db.models import QuerySet, prefetch_related_objects
 
+from seatrial.core import prepared, scoped_queries
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Device, Placement
 from seatrial.inventory.models.scoping import on_visible_asset
@@ -30,11 +31,8 @@ class Stay:
 def stays(actor: Actor, device: Device) -> list[Stay]:
     """Newest first. One that is back from repair with a new UUID is followed by its serial."""
     own = _placements(actor, device)
-    slots = Q(pk__in=[])
-    for placement in own:
-        slots |= Q(asset=placement.asset_id, slot=placement.slot)
-    occupants = Placement.objects.filter(slots, device__kind=device.kind).exclude(slot="")
-    in_order = list(occupants.order_by("since", "pk"))
+    slots = {(each.asset_id, each.slot) for each in own if each.slot}
+    in_order = [each for node, slot in slots for each in _occupants(node, slot, device.kind)]
     visible_ids = {device.pk}
     if others := {each.device_id for each in in_order} - visible_ids:
         prefetch_related_objects(in_order, "device")
@@ -58,12 +56,27 @@ def _placements(actor: Actor, device: Device) -> list[Placement]:
 
     Only its own if any overlap: two GPUs of one board share a serial, and are not one GPU.
     """
-    same_serial = Q(device__serial=device.serial, device__kind=device.kind)
-    rows = Placement.objects.filter(same_serial if device.serial else Q(device=device))
-    found = list(rows.filter(on_visible_asset(actor)).select_related("asset").order_by())
+    if not device.serial:
+        return list(_visible(actor).filter(device=device))
+    found = _of_serial(actor, device.serial, device.kind)
     own = [each for each in found if each.device_id == device.pk]
     others = [each for each in found if each.device_id != device.pk]
     return own if any(_overlap(one, other) for one in own for other in others) else found
+
+
+def _visible(actor: Actor) -> QuerySet[Placement]:
+    return Placement.objects.filter(on_visible_asset(actor)).select_related("asset").order_by()
+
+
+@scoped_queries.rows
+def _of_serial(actor: Actor, serial: str, kind: str) -> QuerySet[Placement]:
+    return _visible(actor).filter(device__serial=serial, device__kind=kind)
+
+
+@prepared.rows
+def _occupants(node_id: int, slot: str, kind: str) -> QuerySet[Placement]:
+    found = Placement.objects.filter(asset=node_id, slot=slot, device__kind=kind)
+    return found.order_by("since", "pk")
 
 
 def _overlap(one: Placement, other: Placement) -> bool:

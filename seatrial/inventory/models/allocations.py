@@ -22,8 +22,9 @@ class AllocationQuerySet(models.QuerySet["Allocation"]):
         """In force now, or still to come."""
         return self.during(timezone.now())
 
-    def current(self) -> Self:
-        return self.unended().filter(starts_at__lte=timezone.now())
+    def current(self, now: datetime | None = None) -> Self:
+        now = now or timezone.now()
+        return self.during(now).filter(starts_at__lte=now)
 
     def dedicated(self) -> Self:
         """Hardware that one team has to itself."""

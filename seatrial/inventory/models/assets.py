@@ -131,11 +131,12 @@ class AssetQuerySet(models.QuerySet["Asset"]):
         worked_on = Exists(holds.filter(kind__in=Hold.WORK))
         return self.out().filter(~worked_on | Exists(holds.exclude(kind__in=Hold.WORK)))
 
-    def with_status(self) -> Self:
+    def with_status(self, now: datetime | None = None) -> Self:
         """Adds `status`, a value of `Status`. `Asset.status_given` has the same rules."""
-        fresh = Q(observed_at__gte=timezone.now() - STALE_AFTER)
+        now = now or timezone.now()
+        fresh = Q(observed_at__gte=now - STALE_AFTER)
         # A node that the probe has never read is as fresh as its scheduler's state.
-        listed = _scheduler_has(Q(observed_at__gte=timezone.now() - STATE_STALE_AFTER))
+        listed = _scheduler_has(Q(observed_at__gte=now - STATE_STALE_AFTER))
         fresh |= Q(listed, observed_at=None)
         status = Case(
             When(retired_at__isnull=False, then=Value(Status.RETIRED.value)),

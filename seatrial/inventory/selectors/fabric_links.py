@@ -1,11 +1,13 @@
 """The reads of the fabric that pages and the API share, scoped to the viewer."""
 
 from collections import Counter
-from operator import attrgetter
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, QuerySet, Value
+from django.utils import timezone
 
+from seatrial.core import scoped_queries
 from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.inventory.fabric import findings
@@ -37,8 +39,8 @@ def links(actor: Actor) -> QuerySet[Any]:
     return rows.select_related("cluster")
 
 
-def _described(actor: Actor) -> Any:
-    rows = findings.annotate(Link.objects.visible_to(actor).current())
+def _described(actor: Actor, now: datetime | None = None) -> Any:
+    rows = findings.annotate(Link.objects.visible_to(actor).current(), now)
     rows = rows.select_related("a__asset", "b__asset")
     if not actor.ownerships:
         return rows.annotate(readable=Value(True), a_nameable=Value(True), b_nameable=Value(True))
@@ -82,9 +84,13 @@ def links_at(actor: Actor, asset: Asset) -> list[Link]:
 
 def links_to_draw(actor: Actor, ports: list[Port]) -> list[Link]:
     """Those at the ports, with only as much of each end as `ends` reads."""
-    rows = _described(actor).ending_at([port.pk for port in ports]).only(*_DRAWN)
-    # Django is slow to work out an ORDER BY for a query with so many columns.
-    return sorted(rows.order_by(), key=attrgetter("pk"))
+    return _drawn(actor, [port.pk for port in ports], timezone.now())
+
+
+@scoped_queries.rows
+def _drawn(actor: Actor, ports: list[int], now: datetime) -> QuerySet[Link]:
+    rows: QuerySet[Link] = _described(actor, now).ending_at(ports)
+    return rows.only(*_DRAWN)
 
 
 def switches(actor: Actor) -> QuerySet[Switch]:

@@ -9,8 +9,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 
-from django.db.models import Count, Sum
+from django.db.models import Count, QuerySet, Sum
 
+from seatrial.core import scoped_queries
 from seatrial.core.actors import Actor
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.formats.versions import sort_key
@@ -34,18 +35,23 @@ class AssetGroup(NamedTuple):
     gpus: int
 
 
+@scoped_queries.rows
+def _counted(actor: Actor) -> QuerySet[Any, tuple[Any, ...]]:
+    return (
+        Asset.objects.visible_to(actor)
+        .order_by()
+        .values_list("kind", "cluster__name", "pool__name", "gpu_model", "running_versions")
+        .annotate(assets=Count("*"), gpus=Sum("gpu_count"))
+    )
+
+
 @dataclass(frozen=True)
 class FleetTotals:
     groups: list[AssetGroup]
 
     @classmethod
     def of(cls, actor: Actor) -> Self:
-        rows = (
-            Asset.objects.visible_to(actor)
-            .order_by()
-            .values_list("kind", "cluster__name", "pool__name", "gpu_model", "running_versions")
-            .annotate(assets=Count("*"), gpus=Sum("gpu_count"))
-        )
+        rows = _counted(actor)
         return cls(
             [AssetGroup._make((*row[:4], json.loads(row[4] or "[]"), *row[5:])) for row in rows]
         )

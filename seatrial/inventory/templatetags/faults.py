@@ -3,9 +3,9 @@
 from typing import Any
 
 from django import template
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from seatrial.core import excerpts
+from seatrial.core import excerpts, scoped_queries
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Asset, Device, Fault
 
@@ -18,10 +18,19 @@ SHOWN = 6
 def node_faults(actor: Actor, node: Asset, devices: list[Device]) -> dict[str, Any]:
     """Includes the faults that its devices had in other nodes."""
     fitted = [device.pk for device in devices if device.state != Device.State.REMOVED]
-    own = Q(asset=node) | Q(device__in=fitted)
-    # Most nodes have none, and this query is several times as quick to build as the card's.
-    has_any = Fault.objects.filter(own).exists()
-    return {"node": node, "faults": _worst(actor, own) if has_any else []}
+    # Most nodes have none, and this query is several times as quick as the card's.
+    has_any = _any_fault(actor, node.pk, fitted)
+    return {"node": node, "faults": _worst(actor, _of_node(node.pk, fitted)) if has_any else []}
+
+
+def _of_node(node_id: int, devices: list[int]) -> Q:
+    return Q(asset=node_id) | Q(device__in=devices)
+
+
+@scoped_queries.rows
+def _any_fault(actor: Actor, node_id: int, devices: list[int]) -> QuerySet[Fault, Any]:
+    found = Fault.objects.visible_to(actor).filter(_of_node(node_id, devices))
+    return found.order_by().values("pk")[:1]
 
 
 @register.inclusion_tag("inventory/faults/parts/of_gpu.html")

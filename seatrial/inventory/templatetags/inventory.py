@@ -6,6 +6,7 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
+from seatrial.core import page_urls
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Allocation, Asset, Event, Fault, Hold
 
@@ -22,7 +23,7 @@ def any_simulated(nodes: Iterable[Asset]) -> bool:
 @register.filter
 def node_link(node: Asset) -> str:
     route = "switch" if node.kind == Asset.Kind.SWITCH else "node"
-    return format_html('<a href="{}">{}</a>', reverse(route, args=[node.pk]), node.name)
+    return format_html('<a href="{}">{}</a>', page_urls.of(route, node.pk), node.name)
 
 
 @register.filter

@@ -1,15 +1,16 @@
 """The list of GPUs, and one GPU's links and history."""
 
 import django_tables2 as tables
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.utils.html import format_html
 
-from seatrial.core import excerpts, related_rows
+from seatrial.core import excerpts, page_urls, related_rows, scoped_queries
+from seatrial.core.actors import Actor
 from seatrial.core.templatetags import ui
 from seatrial.core.views import columns
-from seatrial.core.views.base import Request, action, page, reason, reporting
+from seatrial.core.views.base import Request, action, first_or_404, page, reason, reporting
 from seatrial.core.views.lists import Table, listing
 from seatrial.inventory.filters.nodes import GpuFilter
 from seatrial.inventory.history.devices import stays
@@ -37,8 +38,12 @@ class GpuTable(Table):
     vbios = tables.Column("VBIOS", attrs=columns.MONO)
     mig_enabled = columns.Shown(ui.on_off, "MIG")
 
+    def records(self, page: QuerySet[Device]) -> QuerySet[Device]:
+        own = (column.name for column in self.columns if column.name != "node")
+        return page.only(*own, "asset__kind", "asset__name", "asset__transport")
+
     def render_label(self, record: Device) -> str:
-        return format_html('<a href="{}">{}</a>', reverse("gpu", args=[record.pk]), record.label)
+        return format_html('<a href="{}">{}</a>', page_urls.of("gpu", record.pk), record.label)
 
     def render_state(self, record: Device) -> str:
         return ui.badge(record.state)
@@ -64,9 +69,14 @@ def gpu_list(request: Request) -> HttpResponse:
     return render(request, "inventory/gpus.html", {"listing": found})
 
 
+@scoped_queries.rows
+def _with_node(actor: Actor, pk: int) -> QuerySet[Device]:
+    return hardware.gpus(actor).select_related("asset__cluster").filter(pk=pk)
+
+
 @page
 def gpu_detail(request: Request, pk: int) -> HttpResponse:
-    gpu = get_object_or_404(hardware.gpus(request.actor).select_related("asset__cluster"), pk=pk)
+    gpu = first_or_404(_with_node(request.actor, pk))
     has = related_rows.present(gpu, _RECORDS)
     events: excerpts.Rows[Event] = gpu.events.visible_to(request.actor) if has["events"] else []
     context = {

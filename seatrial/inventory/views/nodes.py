@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import django_tables2 as tables
 from django.conf import settings
 from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
-from seatrial.core import excerpts, related_rows
+from seatrial.core import excerpts, related_rows, scoped_queries
+from seatrial.core.actors import Actor
 from seatrial.core.permissions import Permission
 from seatrial.core.services import people
 from seatrial.core.templatetags import ui
@@ -20,6 +22,7 @@ from seatrial.core.views.base import (
     Request,
     action,
     errors_on,
+    first_or_404,
     form_page,
     page,
     posted,
@@ -32,7 +35,7 @@ from seatrial.inventory.corrections import twins
 from seatrial.inventory.filters.nodes import NodeFilter
 from seatrial.inventory.formats.snapshot import COMPONENTS
 from seatrial.inventory.forms.nodes import MembershipForm
-from seatrial.inventory.models import Allocation, Asset, Version
+from seatrial.inventory.models import Allocation, Asset, Event, Version
 from seatrial.inventory.models.assets import Status
 from seatrial.inventory.selectors import hardware
 from seatrial.inventory.selectors.fleet_totals import FleetTotals
@@ -67,6 +70,9 @@ class NodeTable(Tickable):
     observed_at = columns.Shown(ui.ago, "Read")
     proven_at = columns.Shown(ui.ago, "Proven")
 
+    def records(self, page: QuerySet[Asset]) -> list[Asset]:
+        return hardware.nodes_with_ids(self.request.actor, list(page.values_list("pk", flat=True)))
+
     def render_name(self, record: Asset) -> str:
         return format_html("{} {}", inventory.node_link(record), ui.simulated(record.simulated))
 
@@ -74,12 +80,18 @@ class NodeTable(Tickable):
         return ", ".join(hardware.team_names(record)) or "–"
 
 
+def _visible(actor: Actor) -> QuerySet[Asset]:
+    return Asset.all_objects.nodes().visible_to(actor)
+
+
 @page
 def node_list(request: Request) -> HttpResponse:
     census = FleetTotals.of(request.actor)
+    # The table reads each page's statuses and drivers. They are slow to add to the list's query.
+    picks_by_them = request.GET.get("status") or request.GET.get("sort")
     found = listing(
         request,
-        hardware.nodes(request.actor),
+        hardware.nodes(request.actor) if picks_by_them else _visible(request.actor),
         NodeFilter,
         NodeTable,
         {
@@ -148,12 +160,28 @@ def _components(node: Asset, versions: list[Version]) -> list[ComponentRow]:
     ]
 
 
+@scoped_queries.rows
+def _with_place(actor: Actor, pk: int) -> QuerySet[Asset]:
+    found = _visible(actor).filter(pk=pk)
+    return found.select_related("cluster", "rack", "pool", "nvlink_domain", "layout")
+
+
+@scoped_queries.rows
+def _latest_events(actor: Actor, node_id: int) -> QuerySet[Event]:
+    return Event.objects.visible_to(actor).filter(asset=node_id)[: RECENT + 1]
+
+
+def _recent_events(actor: Actor, node: Asset) -> excerpts.Excerpt[Event]:
+    recent = excerpts.first(_latest_events(actor, node.pk), RECENT)
+    if recent.is_cut:
+        recent.total = node.events.visible_to(actor).count()
+    return recent
+
+
 @page
 def node_detail(request: Request, pk: int) -> HttpResponse:
     actor = request.actor
-    visible = Asset.all_objects.nodes().visible_to(actor)
-    placed = visible.select_related("cluster", "rack", "pool", "nvlink_domain", "layout")
-    node = get_object_or_404(placed, pk=pk)
+    node = first_or_404(_with_place(actor, pk))
     has = related_rows.present(node, _RECORDS | settings.NODE_PANEL_RECORDS)
     parts = NodeHardware(node)
     hold_kinds = set(node.holds.active().values_list("kind", flat=True) if has["holds"] else ())
@@ -170,7 +198,7 @@ def node_detail(request: Request, pk: int) -> HttpResponse:
         "components": _components(node, parts.versions),
         "is_held": bool(hold_kinds),
         "scheduler_states": states,
-        "events": excerpts.first(node.events.visible_to(actor), RECENT),
+        "events": _recent_events(actor, node),
         "reads_scheduler_reason": hardware.may_read_scheduler_reason(actor, node),
     }
     if hold_kinds:

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from datetime import timedelta
 from itertools import combinations, product
+from unittest.mock import patch
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
+from django.db.models.sql.compiler import SQLCompiler
 from django.utils import timezone
 
 from seatrial.inventory.api.nodes import GpuSerializer
@@ -22,9 +23,15 @@ from tests.world import GOOD, OLD
 
 
 def queries(client, path):
-    with CaptureQueriesContext(connection) as made:
+    made = []
+
+    def note(execute, sql, *rest):
+        made.append(sql)
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
         assert client.get(path, follow=True).status_code == 200
-    return [each["sql"] for each in made]
+    return made
 
 
 @pytest.fixture
@@ -98,8 +105,12 @@ def test_a_list_fetches_one_page_of_rows_and_past_its_end_the_last(world, viewer
     world.fleet("gpu[1-3]", gpus=1)
     monkeypatch.setattr("seatrial.core.views.lists.PAGE_SIZE", 2)
     for path in ("/nodes/", "/gpus/"):
-        whole_rows = [sql for sql in queries(viewer, path) if '"report_digest"' in sql]
-        assert [sql.rpartition("LIMIT ")[2] for sql in whole_rows] == ["2"]
+        in_order = [
+            sql
+            for sql in queries(viewer, path)
+            if re.search(r'ORDER BY "inventory_(asset|device)"', sql)
+        ]
+        assert [sql.rpartition("LIMIT ")[2] for sql in in_order] == ["2"]
         assert "3–3 of 3" in viewer.get(path, {"page": 9}).text
 
 
@@ -122,7 +133,48 @@ def test_the_busiest_pages_make_few_queries(world, viewer, with_token, gpus):
     assert len(queries(viewer, f"/nodes/{node.pk}/")) == 13
     assert len(queries(viewer, f"/search/?q={gpu.serial}")) == 11
     assert len(queries(viewer, f"/gpus/?vbios={gpu.vbios}")) == 6
+    assert len(queries(viewer, "/nodes/")) == 10
     assert len(queries(with_token(world.viewer), "/api/v1/gpus/")) == 4
+
+
+def test_the_busiest_pages_build_little_sql_after_the_first_time(world, viewer, with_token):
+    """What is left is a list's count and page, which have its filters."""
+    (node,) = world.fleet("gpu1", gpus=1)
+    gpu = node.devices.gpus().get()
+
+    def built(client, path):
+        client.get(path, follow=True)
+        as_sql = SQLCompiler.as_sql
+        with patch.object(SQLCompiler, "as_sql", autospec=True, side_effect=as_sql) as building:
+            assert client.get(path, follow=True).status_code == 200
+        return building.call_count
+
+    assert built(viewer, f"/nodes/{node.pk}/") == 1  # its pool's standards
+    assert built(viewer, f"/search/?q={gpu.serial}") == 0
+    assert built(viewer, f"/gpus/?vbios={gpu.vbios}") == 2
+    assert built(viewer, "/nodes/") == 3  # and the menu of teams
+    assert built(with_token(world.viewer), "/api/v1/gpus/") == 2
+
+
+def test_the_list_of_nodes_sorts_and_filters_by_what_it_reads_for_each_page(world, viewer):
+    world.fleet("a", gpus=1, driver=GOOD, team=world.team)
+    (b,) = world.fleet("b", gpus=1, driver=OLD)
+    holds.place(world.operator, b, "Fan")
+
+    def rows(**query):
+        body = viewer.get("/nodes/", query).text.partition("<tbody>")[2].partition("</tbody>")[0]
+        return [re.sub(r"<[^>]*>", " ", row).split() for row in body.splitlines()]
+
+    first, second = rows()
+    assert {"a", "service", "Vision", GOOD} <= set(first)
+    assert {"b", "Held", OLD} <= set(second)
+    assert rows(sort="driver") == rows(sort="status") == rows(sort="-name") == [second, first]
+    assert rows(status="held") == [second]
+
+
+def test_an_id_too_large_for_the_database_is_not_found(viewer):
+    for path in ("nodes", "gpus"):
+        assert viewer.get(f"/{path}/{2**70}/").status_code == 404
 
 
 def test_a_nodes_page_works_out_the_status_that_the_list_has(world):

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from django.urls import reverse
-
+from seatrial.core import page_urls
 from seatrial.core.actors import Actor
 from seatrial.inventory.fabric import layout, port_names
 from seatrial.inventory.fabric.layout import Seat
@@ -166,13 +165,13 @@ def _box(part: Part, column: tuple[int, int], y: int) -> Box:
     is_missing = device is not None and device.state == Device.State.MISSING
     text = f"{seat.label} missing" if is_missing else seat.label
     title = " ".join(filter(None, (seat.label, device.model if device else "", seat.slot)))
-    url = reverse("gpu", args=[device.pk]) if device and device.kind == Device.Kind.GPU else ""
+    url = page_urls.of("gpu", device.pk) if device and device.kind == Device.Kind.GPU else ""
     return Box(column[0], y, column[1], text[:16], "bad" if is_missing else "", title, url)
 
 
 def _draw_link(diagram: Diagram, shown: Shown, start: int, y: int) -> None:
     diagram.wires.append(Wire(_curve(sum(NIC), start, FAR[0], y), shown.tone))
-    url, far = reverse("link", args=[shown.link.pk]), shown.far
+    url, far = page_urls.of("link", shown.link.pk), shown.far
     where = f"{far.name[:24]} {far.label[:14]}" if far else "Far end not known"
     facts = [shown.link.role, shown.rate if shown.tone == "good" else shown.word.lower()]
     diagram.labels.append(Label(FAR[0] + 6, y - 2, where, "", url))
@@ -199,7 +198,7 @@ def _draw_nvlinks(diagram: Diagram, gpus: list[tuple[Part, int]]) -> None:
         if shown and tone != "good":
             narrow = f"{shown.link.width} of {shown.link.expected_width}"
             words = narrow if shown.word == "Narrow" else shown.word.partition(",")[0]
-        url = reverse("link", args=[shown.link.pk]) if shown else ""
+        url = page_urls.of("link", shown.link.pk) if shown else ""
         diagram.labels.append(Label(sum(NVLINK) + 6, y - 4, words, tone, url))
     if on_bar:
         title = "NVSwitch" if peer_kinds == {"switch"} else "NVLink"
