@@ -1,10 +1,10 @@
 """A worker's access to one host under a lease: snapshots, checks for jobs, and the log."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from django.db.models import Q
 from django.utils import timezone
@@ -25,6 +25,8 @@ from seatrial.inventory.scheduling.occupancy import Occupancy
 UNREACHABLE_FOR = timedelta(minutes=10)
 ASK_SCHEDULER_EVERY_S = 15
 RETRY_S, LONGEST_RETRY_S = 5, 60
+# For this long, what a host has just said need not be asked again in the same turn.
+A_MOMENT = timedelta(seconds=2)
 
 
 class GiveUp(Exception):
@@ -33,6 +35,21 @@ class GiveUp(Exception):
 
 class Closing(Wait):
     """The node has no jobs, but its scheduler has not yet drained or cordoned it."""
+
+
+class Boot(NamedTuple):
+    """A host refuses a step that was meant for another boot, or another journal."""
+
+    boot_id: str
+    epoch: str
+
+
+@dataclass
+class _Reading:
+    snapshot: Snapshot
+    asked_at: datetime
+    answered_at: datetime = field(default_factory=timezone.now)
+    recorded: bool = False
 
 
 @dataclass
@@ -48,6 +65,8 @@ class HostSession:
     interrupt_occupants: Callable[[Occupancy], None] | None = None
     # Called each time that a running step is asked for its output. It may raise `Wait`.
     while_running: Callable[[], None] = lambda: None
+    _reading: _Reading | None = field(default=None, init=False)
+    _boot: tuple[Boot, datetime] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if not restore_is_unsettled():
@@ -64,11 +83,24 @@ class HostSession:
     def host_for(self, runs_on: str) -> Host:
         return self.host if runs_on == "node" else host_for(self.node, runs_on)
 
-    def snapshot(self) -> Snapshot:
-        """Read the host now, and bring the inventory up to date on the way."""
-        at, snapshot = timezone.now(), self._read_host()
-        self._record(snapshot, at)
-        return snapshot
+    def snapshot(self, *, reuse: bool = False) -> Snapshot:
+        """Read the host now, and bring the inventory up to date on the way.
+
+        With `reuse`, a snapshot from a moment ago will do, unless a step has run since.
+        """
+        reading = self._read_host(reuse=reuse)
+        self._record(reading)
+        return reading.snapshot
+
+    def forget_snapshot(self) -> None:
+        self._reading = None
+
+    def note_boot(self, boot: Boot) -> None:
+        self._boot = boot, timezone.now()
+
+    def recent_boot(self) -> Boot | None:
+        """The node's, if it told this turn a moment ago."""
+        return self._boot[0] if self._boot and _is_recent(self._boot[1]) else None
 
     def require_no_jobs(self) -> None:
         """Raises `Wait` unless the schedulers show it empty. They see jobs not yet on a GPU."""
@@ -81,26 +113,36 @@ class HostSession:
             raise Closing(found.why_not_empty, 1)
         raise Wait(found.why_not_empty, 2 if found.closing else ASK_SCHEDULER_EVERY_S)
 
-    def require_empty(self) -> Snapshot:
+    def require_empty(self, *, reuse: bool = False) -> Snapshot:
+        """The schedulers are always asked. Never `reuse` before a step that could harm a job."""
         self.require_no_jobs()
-        at, snapshot = timezone.now(), self._read_host()
+        reading = self._read_host(reuse=reuse)
         if self.node.unreachable:
-            self._record(snapshot, at)
-        if reason := snapshot.why_busy():
+            self._record(reading)
+        if reason := reading.snapshot.why_busy():
             raise Wait(reason)
-        return snapshot
+        return reading.snapshot
 
-    def _read_host(self) -> Snapshot:
+    def _read_host(self, *, reuse: bool) -> _Reading:
+        if reuse and self._reading and _is_recent(self._reading.answered_at):
+            return self._reading
+        at, self._reading, self._boot = timezone.now(), None, None
         try:
-            return self.host.snapshot()
+            snapshot = self.host.snapshot()
         except HostError as error:
             with self.lease.commit():
                 note_unreachable(self.node, str(error))
             self.wait_for_contact(error)
+        if snapshot.boot_id and snapshot.epoch:
+            self.note_boot(Boot(snapshot.boot_id, snapshot.epoch))
+        self._reading = _Reading(snapshot, at)
+        return self._reading
 
-    def _record(self, snapshot: Snapshot, at: datetime) -> None:
-        with self.lease.commit():
-            ingest(self.node, snapshot, at=at)
+    def _record(self, reading: _Reading) -> None:
+        if not reading.recorded:
+            with self.lease.commit():
+                ingest(self.node, reading.snapshot, at=reading.asked_at)
+            reading.recorded = True
 
     def wait_for_contact(self, error: HostError, runs_on: str = "node") -> NoReturn:
         # The reason stays the same whatever the error, so that its age is that of the outage.
@@ -123,6 +165,10 @@ class HostSession:
 
     def say(self, line: str) -> None:
         say(self.log_stream, line)
+
+
+def _is_recent(at: datetime) -> bool:
+    return timezone.now() <= at + A_MOMENT
 
 
 def _awaits_resume(node: Asset) -> bool:

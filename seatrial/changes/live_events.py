@@ -5,9 +5,13 @@ Each team has a stream of its own, since even a gap in the sequence would tell o
 
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import datetime
+
+from django.db.models import QuerySet
+from django.utils import timezone
 
 from seatrial.changes.models import Change
-from seatrial.core import streams
+from seatrial.core import prepared, streams
 from seatrial.inventory.models import Allocation, Asset
 
 
@@ -18,12 +22,17 @@ def team_stream(stream: str, team_id: int) -> str:
 def announce_nodes(stream: str, nodes: Collection[Asset], status: str) -> None:
     streams.publish(stream, "state", {"nodes": [node.name for node in nodes], "status": status})
     owned: dict[int, set[str]] = defaultdict(set)
-    allocations = Allocation.objects.unended().filter(asset__in=[node.pk for node in nodes])
-    for team_id, name in allocations.values_list("team", "asset__name"):
-        owned[team_id].add(name)
+    for node in nodes:
+        for team_id in _teams_of(node.pk, timezone.now()):
+            owned[team_id].add(node.name)
     for team_id, names in sorted(owned.items()):
         entry = {"nodes": sorted(names), "status": status}
         streams.publish(team_stream(stream, team_id), "state", entry)
+
+
+@prepared.rows
+def _teams_of(node_id: int, now: datetime) -> QuerySet[Allocation, int]:
+    return Allocation.objects.during(now).filter(asset=node_id).values_list("team", flat=True)
 
 
 def announce_change(change: Change) -> None:

@@ -140,7 +140,7 @@ class NodeChecker:
         host, step_id = host_for(self.node, command.runs_on), uuid.uuid5(self.key, name).hex
         # With generation 0, so that looking does not fence off a change that is at work on it.
         journal = host.follow(step_id, 0, 0)
-        if why := why_wrong_host(self.node, command, journal):
+        if why := why_wrong_host(self.node, command, journal.boot_id):
             raise Invalid(why)
         if journal.status == StepStatus.ABSENT:
             answer = host.start(

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from seatrial.changes.host_session import HostSession
 from seatrial.changes.models import RollbackState, Step, Target
 from seatrial.changes.unit_transitions import Result
+from seatrial.core import prepared
 from seatrial.inventory.connectors.protocol import Command, HostError, StateCopy
 
 
@@ -14,8 +15,13 @@ def with_copy(step: Step, command: Command) -> Command:
     """Adds the console's copy, which the host unpacks if it has lost its own."""
     if step.attempt is None:
         return command
-    rows = RollbackState.objects.filter(**_identity(step, command))
-    return command.model_copy(update={"state": rows.values_list("archive", flat=True).first()})
+    return command.model_copy(update={"state": _archive(*_identity(step, command).values())})
+
+
+@prepared.first
+def _archive(target_id: int, runs_on: str, key: str) -> QuerySet[RollbackState, str]:
+    rows = RollbackState.objects.filter(target=target_id, runs_on=runs_on, key=key)
+    return rows.values_list("archive", flat=True)
 
 
 def save(step: Step, command: Command, copy: StateCopy | None) -> None:
@@ -30,7 +36,7 @@ def prune(session: HostSession, target: Target, *, irreversible: bool) -> None:
     A node that passed keeps its own, since restoring an older backup would lose the copy. So does
     a quarantined one, for whoever mends it. Those go at the end of the node's next change.
     """
-    if target.unit.result == Result.QUARANTINED:
+    if target.unit.result == Result.QUARANTINED or not _any_on_host(target.asset_id):
         return
     spent = Q(target__unit__result__in=[Result.ROLLED_BACK, Result.QUARANTINED])
     if irreversible:
@@ -49,6 +55,12 @@ def prune(session: HostSession, target: Target, *, irreversible: bool) -> None:
         with session.lease.commit():
             prunable.filter(runs_on=runs_on, key__in=pruned.keys).update(on_host=False)
             rows.filter(spent, on_host=False).delete()
+
+
+@prepared.first
+def _any_on_host(node_id: int) -> QuerySet[RollbackState, int]:
+    rows = RollbackState.objects.filter(target__asset=node_id, on_host=True)
+    return rows.values_list("pk", flat=True)
 
 
 def _identity(step: Step, command: Command) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Runs one step on a host at most once, whatever crashes.
 
-Each turn asks the host first. Only a host that has the recorded journal, and no trace of the step
-in it, is told to start; and the intent is committed before it is told.
+The intent is committed before the host is told to start. From then on each turn asks the host
+first, and tells it again only if it has the recorded journal, and no trace of the step in it.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -13,9 +14,9 @@ from django.conf import settings
 from django.utils import timezone
 
 from seatrial.changes import rollback_state
-from seatrial.changes.host_session import RETRY_S, GiveUp, HostSession
+from seatrial.changes.host_session import RETRY_S, Boot, GiveUp, HostSession
 from seatrial.changes.models import Step
-from seatrial.core import streams, workers
+from seatrial.core import prepared, streams, workers
 from seatrial.core.leases import Wait
 from seatrial.inventory.connectors.protocol import (
     Command,
@@ -36,7 +37,7 @@ FRESH_FOR = timedelta(seconds=30)
 # How long a host may wait for a live step's next output before it answers (a long poll).
 LISTEN_S = 1
 # A step that ends this soon after its start is seen to end in the same turn.
-BRIEF_S = 0.4
+BRIEF_S = 1.0
 _TO_THE_END = 2**61
 
 
@@ -77,31 +78,40 @@ class StepRunner:
             if self.step.status != Status.WAITING or self._keep_waiting():
                 raise
             self._end(Status.NOT_STARTED, wait.reason)
+        finally:
+            self.session.forget_snapshot()
 
     @property
     def _host(self) -> Host:
         return self.session.host_for(self.command.runs_on)
 
     def _advance(self) -> None:
-        journal = self._follow()
-        if self._never_arrived(journal):
-            self._send(journal)
-            may_stay = self.command.kind == "script" and workers.has_room()
-            journal = self._follow(BRIEF_S if may_stay else 0)
+        # A step that was never sent needs no question, only the boot to address it to.
+        unsent = self.step.status == Status.WAITING and self.command.runs_on == "node"
+        if not (boot := self.session.recent_boot() if unsent else None):
+            journal = self._follow()
+            boot = Boot(journal.boot_id, journal.epoch) if self._never_arrived(journal) else None
+        stay_until = 0.0
+        if boot:
+            self._send(boot)
+            if self.command.kind != "reboot" and workers.may_pause():
+                stay_until = time.monotonic() + BRIEF_S
+            journal = self._follow(BRIEF_S if stay_until else 0)
         while True:
             try:
                 # The last lines and the end share a commit.
                 with self._commit() if self._is_over(journal) else nullcontext():
                     return self._apply_journal(journal)
             except _Running as running:
-                if not (self.live and workers.has_room()):
-                    raise
-                if self.session.lease.row.activity != running.reason:
-                    raise Wait(running.reason, 0) from None  # only to show what it is doing
+                if (wait_s := stay_until - time.monotonic()) <= 0:
+                    if not (self.live and workers.has_room()):
+                        raise
+                    wait_s = LISTEN_S
+                    self.session.lease.show(running.reason)
             self.session.while_running()
             if not journal.text:
                 self.session.lease.renew()
-            journal = self._follow(LISTEN_S)
+            journal = self._follow(wait_s)
 
     def _is_over(self, journal: Journal) -> bool:
         if self.command.kind == "reboot":
@@ -118,7 +128,7 @@ class StepRunner:
     def _follow(self, wait_s: float = 0) -> Journal:
         step, row = self.step, self.session.lease.row
         try:
-            return self._host.follow(step.key.hex, step.offset, row.generation, wait_s)
+            journal = self._host.follow(step.key.hex, step.offset, row.generation, wait_s)
         except HostError as error:
             if self.step.status == Status.WAITING:
                 self.session.wait_for_contact(error, self.command.runs_on)
@@ -131,6 +141,9 @@ class StepRunner:
             # A machine is silent for as long as it reboots, and its return should be seen soon.
             seconds = RETRY_S if expected else self.session.retry_s(reason, error)
             raise Wait(reason, 1 if self.session.node.simulated else seconds) from None
+        if self.command.runs_on == "node":
+            self.session.note_boot(Boot(journal.boot_id, journal.epoch))
+        return journal
 
     def _never_arrived(self, journal: Journal) -> bool:
         if self.step.status == Status.WAITING:
@@ -144,17 +157,15 @@ class StepRunner:
             return True
         return False
 
-    def _send(self, journal: Journal) -> None:
-        if why := why_wrong_host(self.session.node, self.command, journal):
+    def _send(self, boot: Boot) -> None:
+        if why := why_wrong_host(self.session.node, self.command, boot.boot_id):
             raise GiveUp(why)
         self.gate()
         step, looked_at = self.step, timezone.now()
         with self._commit():
             if step.sent_at is None:
                 self.session.say(f"▸ {step}")
-            self._set(
-                status=Status.SENT, boot_id=journal.boot_id, epoch=journal.epoch, sent_at=looked_at
-            )
+            self._set(status=Status.SENT, boot_id=boot.boot_id, epoch=boot.epoch, sent_at=looked_at)
             self.on_send(True)
         request = Start(
             id=step.key.hex,
@@ -269,15 +280,18 @@ class StepRunner:
             with self.session.lease.commit():
                 yield
                 if outermost:
-                    self.step.save(update_fields=self._unsaved if self.step.pk else None)
+                    if self.step.pk:
+                        prepared.update(self.step, self._unsaved)
+                    else:
+                        prepared.insert(self.step)
                     self._unsaved = set()
         finally:
             self._committing = not outermost
 
 
-def why_wrong_host(node: Asset, command: Command, journal: Journal) -> str | None:
+def why_wrong_host(node: Asset, command: Command, boot_id: str) -> str | None:
     """Two names may lead to one machine, which only its boot ID shows."""
-    if command.runs_on == "head_node" and node.host_identity.startswith(f"{journal.boot_id}/"):
+    if command.runs_on == "head_node" and node.host_identity.startswith(f"{boot_id}/"):
         return f"{node} is the head node, which no plan may change."
     return None
 

@@ -22,6 +22,7 @@ from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from seatrial.core import prepared
 from seatrial.core.models import Leased
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ _CLAIM = """
     WHERE id = %(id)s AND due_at <= %(soon)s AND (leased_until IS NULL OR leased_until < %(now)s)
     RETURNING generation
 """
+
+_IDLE = {"due_at": None, "leased_until": None, "activity": "", "activity_since": None}
 
 Row = TypeVar("Row", bound=Leased)
 
@@ -60,6 +63,8 @@ class LeaseLost(Exception):
 @dataclass(eq=False)
 class Lease(Generic[Row]):
     row: Row
+    # Called inside the commit that changes the row's activity.
+    on_activity: Callable[[Row], None] = lambda row: None
     renewed_at: datetime = field(default_factory=timezone.now, init=False)
     _committing: bool = field(default=False, init=False)
 
@@ -83,7 +88,16 @@ class Lease(Generic[Row]):
     def finish(self, **values: object) -> None:
         """Save these values. The row needs no more turns until it is woken again."""
         with self.commit():
-            type(self.row)._default_manager.filter(pk=self.row.pk).update(**idle(), **values)
+            reset(self.row, **values)
+
+    def show(self, activity: str) -> None:
+        """Says what the turn is doing or waiting for."""
+        if activity != self.row.activity:
+            with self.commit():
+                self.row.activity = activity
+                self.row.activity_since = timezone.now() if activity else None
+                prepared.update(self.row, ["activity", "activity_since"])
+                self.on_activity(self.row)
 
     def renew(self) -> None:
         """Raises `LeaseLost` if it is too late. In a transaction, locks the row until the end."""
@@ -91,7 +105,7 @@ class Lease(Generic[Row]):
         table = connection.ops.quote_name(self.row._meta.db_table)
         self.renewed_at = timezone.now()
         until = connection.ops.adapt_datetimefield_value(self.renewed_at + LEASE)
-        with connection.cursor() as cursor:
+        with prepared.cursor() as cursor:
             cursor.execute(
                 f"UPDATE {table} SET leased_until = %s WHERE id = %s AND generation = %s",
                 [until, self.row.pk, self.row.generation],
@@ -106,13 +120,12 @@ _held: set[Lease[Any]] = set()
 
 def idle() -> dict[str, object]:
     """The field values that make a row idle. Saving them also revokes any lease on it."""
-    return {
-        "due_at": None,
-        "leased_until": None,
-        "activity": "",
-        "activity_since": None,
-        "generation": F("generation") + 1,
-    }
+    return _IDLE | {"generation": F("generation") + 1}
+
+
+def reset(row: Leased, **values: object) -> None:
+    """Makes the row idle but for these values, in the database. The instance stays as it was."""
+    prepared.update_by_id(type(row), row.pk, _IDLE | values, increment="generation")
 
 
 def work(
@@ -124,18 +137,19 @@ def work(
     """Take one turn on a row, if it is due and free. A turn calls `finish` or raises `Wait`."""
     if (lease := _claim(rows, pk)) is None:
         return
+    lease.on_activity = on_activity
     _held.add(lease)
     try:
         try:
             turn(lease)
         except Wait as wait:
-            _reschedule(lease, wait, on_activity)
+            _reschedule(lease, wait)
     except LeaseLost:
         logger.info("Lost the lease on %r", lease.row)
     except Exception as error:
         try:
             reason = f"Trying again after an internal error ({type(error).__name__}); see the log"
-            _reschedule(lease, Wait(reason), on_activity)
+            _reschedule(lease, Wait(reason))
         except LeaseLost:
             pass
         raise
@@ -225,7 +239,7 @@ def _claim(rows: QuerySet[Row], pk: int) -> Lease[Row] | None:
     # generations start from the clock and not from zero.
     times = {"now": now, "soon": now + CLOCK_SLACK, "until": now + LEASE}
     values = {name: connection.ops.adapt_datetimefield_value(at) for name, at in times.items()}
-    with connection.cursor() as cursor:
+    with prepared.cursor() as cursor:
         cursor.execute(
             _CLAIM.format(table=connection.ops.quote_name(rows.model._meta.db_table)),
             values | {"id": pk, "clock": int(now.timestamp() * 1000)},
@@ -238,15 +252,15 @@ def _claim(rows: QuerySet[Row], pk: int) -> Lease[Row] | None:
     return Lease(row[0]) if row else None
 
 
-def _reschedule(lease: Lease[Row], wait: Wait, on_activity: Callable[[Row], None]) -> None:
+def _reschedule(lease: Lease[Row], wait: Wait) -> None:
     row, now = lease.row, timezone.now()
     with lease.commit():
         if wait.reason != row.activity:
             row.activity, row.activity_since = wait.reason, now
-            on_activity(row)
+            lease.on_activity(row)
         row.due_at = row.enqueued_at = now + timedelta(seconds=wait.seconds)
         row.leased_until = None
-        row.save(
-            update_fields=["activity", "activity_since", "due_at", "enqueued_at", "leased_until"]
+        prepared.update(
+            row, ["activity", "activity_since", "due_at", "enqueued_at", "leased_until"]
         )
         enqueue(row.task, row.pk, row.due_at if wait.seconds else None)

@@ -4,13 +4,16 @@ A reader's cursor is the last sequence number that it has.
 """
 
 import logging
+from datetime import datetime
 from functools import partial
 from typing import Any, Protocol, cast
 
 from channels.layers import get_channel_layer
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from seatrial.core import prepared
 from seatrial.core.models import Stream, StreamEntry
 
 logger = logging.getLogger(__name__)
@@ -44,7 +47,7 @@ def publish(key: str, kind: str, data: dict[str, Any]) -> None:
     # A table's own IDs do not, on PostgreSQL.
     at = connection.ops.adapt_datetimefield_value(timezone.now())
     document = StreamEntry._meta.get_field("data").get_db_prep_save(data, connection)
-    with connection.cursor() as cursor:
+    with prepared.cursor() as cursor:
         if connection.vendor == "postgresql":
             cursor.execute(_BOTH, [key, at, kind, document])
         else:
@@ -59,13 +62,18 @@ def head(key: str) -> int:
 
 def read(key: str, cursor: int) -> list[dict[str, Any]]:
     """The next batch of entries after the cursor."""
-    entries = StreamEntry.objects.filter(stream__key=key, sequence__gt=cursor).order_by("sequence")
     return [
         {"sequence": sequence, "at": at.isoformat(), "kind": kind, "data": data}
-        for sequence, at, kind, data in entries.values_list("sequence", "at", "kind", "data")[
-            :BATCH
-        ]
+        for sequence, at, kind, data in _after(key, cursor)
     ]
+
+
+@prepared.rows
+def _after(key: str, cursor: int) -> QuerySet[StreamEntry, tuple[int, datetime, str, Any]]:
+    # Not a join, so that the index gives the entries in order.
+    stream = Stream.objects.filter(key=key).values("pk")[:1]
+    entries = StreamEntry.objects.filter(stream=stream, sequence__gt=cursor).order_by("sequence")
+    return entries.values_list("sequence", "at", "kind", "data")[:BATCH]
 
 
 def _notify_readers(key: str) -> None:

@@ -30,14 +30,24 @@ def end() -> None:
     connection_created.disconnect(_limit_silence)
 
 
+def may_go_on() -> bool:
+    """Whether a turn may take on its row's next piece of work, and so save queueing it."""
+    return _pool() is not None
+
+
+def may_pause() -> bool:
+    """Whether a turn may wait a moment for a host. Never while other work waits for a thread."""
+    return (pool := _pool()) is not None and pool.load <= pool.threads
+
+
 def has_room() -> bool:
-    """Whether a turn may stay and wait for a host. Never while other work waits for a thread."""
-    pool = thread_pool.current()
-    return (
-        pool is not None
-        and state.should_stop is None
-        and pool.load < pool.threads * _MAX_LOAD_TO_WAIT
-    )
+    """Whether a turn may stay and wait for a host for as long as it likes."""
+    return (pool := _pool()) is not None and pool.load < pool.threads * _MAX_LOAD_TO_WAIT
+
+
+def _pool() -> thread_pool.ThreadPool | None:
+    """None outside a worker, and in one that is stopping."""
+    return thread_pool.current() if state.should_stop is None else None
 
 
 def _renew_leases_until_stopped() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from seatrial.changes.actions.runner import run_step
@@ -12,6 +13,7 @@ from seatrial.changes.formats.steps import StepSpec
 from seatrial.changes.host_session import GiveUp, HostSession
 from seatrial.changes.models import Attempt, Step, Target
 from seatrial.changes.node_steps import NodeStack
+from seatrial.core import prepared
 from seatrial.core.leases import Wait
 from seatrial.inventory.connectors.hosts import host_of
 from seatrial.inventory.connectors.protocol import HostError
@@ -40,11 +42,7 @@ def run_steps(
         return []
     positions = range(len(planned)) if positions is None else positions
     own, specs = NodeStack.of(target), [each.spec for each in planned]
-    made = list(
-        Step.objects.filter(
-            attempt__target=target, attempt__turn=target.unit.turn, attempt__purpose=purpose
-        ).select_related("attempt")
-    )
+    made = _steps_made(target.pk, target.unit.turn, purpose)
     attempt = made[-1].attempt if made else None
     # A later attempt's step takes the place of the one that was lost.
     steps = {step.position: step for step in made}
@@ -75,16 +73,24 @@ def run_steps(
                 # Saved in one commit, since an attempt is later looked up through its steps.
                 with session.lease.commit():
                     step.attempt = attempt = _next_attempt(target, purpose, attempt)
-                    step.save()
+                    prepared.insert(step)
         ended.append(step)
         if step.status != Step.Status.SUCCEEDED and purpose != Purpose.RESTORE:
             break
     return ended
 
 
+@prepared.rows
+def _steps_made(target_id: int, turn: int, purpose: str) -> QuerySet[Step]:
+    steps = Step.objects.select_related("attempt")
+    return steps.filter(attempt__target=target_id, attempt__turn=turn, attempt__purpose=purpose)
+
+
 def _next_attempt(target: Target, purpose: Purpose, last: Attempt | None) -> Attempt:
     number = last.number + 1 if last else 1
-    return target.attempts.create(turn=target.unit.turn, purpose=purpose, number=number)
+    attempt = Attempt(target=target, turn=target.unit.turn, purpose=purpose, number=number)
+    prepared.insert(attempt)
+    return attempt
 
 
 def _gate(
@@ -123,9 +129,9 @@ def _require_others_empty(
     session: HostSession, target: Target, purpose: Purpose, spec: StepSpec
 ) -> None:
     """The first disruption of any member of a unit would break a job on any other."""
-    others = list(target.unit.targets.exclude(pk=target.pk).select_related("asset__cluster"))
-    if not others:
+    if target.is_alone:
         return
+    others = list(target.unit.targets.exclude(pk=target.pk).select_related("asset__cluster"))
     theirs = Step.objects.filter(attempt__target__in=others, attempt__turn=target.unit.turn)
     sent = theirs.exclude(status__in=Step.UNSENT)
     # The member that went first has looked, and may now be down.
@@ -152,7 +158,7 @@ def _update_touched_at(target: Target, purpose: Purpose, sent: bool) -> None:
     steps = Step.objects.filter(attempt__target=target, attempt__purpose=purpose)
     if sent or not steps.exclude(status__in=Step.UNSENT).exists():
         target.touched_at = timezone.now() if sent else None
-        target.save(update_fields=["touched_at"])
+        prepared.update(target, ["touched_at"])
 
 
 def _label(target: Target, purpose: Purpose, position: int) -> str:

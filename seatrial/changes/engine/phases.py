@@ -5,11 +5,12 @@ from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from seatrial.changes import preflight, rollback_state
 from seatrial.changes.draining import evictions
-from seatrial.changes.engine import rollback
+from seatrial.changes.engine import rollback, rollout
 from seatrial.changes.engine.attempts import run_steps
 from seatrial.changes.formats.steps import StepSpec
 from seatrial.changes.host_session import Closing, GiveUp, HostSession
@@ -21,7 +22,7 @@ from seatrial.changes.preflight import kernels
 from seatrial.changes.services import approval, freezes, windows
 from seatrial.changes.unit_transitions import Phase, Signal
 from seatrial.changes.verification import platforms, verdicts
-from seatrial.core import leases
+from seatrial.core import leases, prepared, workers
 from seatrial.core.leases import Lease, Wait
 from seatrial.inventory.models import Hold
 from seatrial.inventory.scheduling import scheduler_state
@@ -44,7 +45,7 @@ SIGNAL_TASK = "seatrial.handle_target_signal"
 def work_on_target(pk: int) -> None:
     targets = Target.objects.select_related("unit", "asset__cluster", "change__revision__window")
     leases.work(
-        targets.defer("change__revision__layout"),
+        targets.defer("change__draft", "change__revision__layout"),
         pk,
         _turn,
         lambda target: announce_activity(target.change.stream, target.asset, target.activity),
@@ -56,9 +57,11 @@ def _turn(lease: Lease[Target]) -> None:
     patience = timedelta(minutes=target.change.submitted.frozen.plan.limits.drain_minutes)
     session = HostSession(lease, target.asset, target.log_stream, patience)
     session.interrupt_occupants = partial(evictions.interrupt_occupants, session, target)
-    signal, note = PHASES[Phase(target.unit.phase)](session, target)
+    while (result := PHASES[Phase(target.unit.phase)](session, target)) == OK:
+        if not (workers.may_go_on() and rollout.carry_on(lease)):
+            break
     with lease.commit():
-        lease.finish(signal=signal, note=note, after=target.after)
+        lease.finish(signal=result.signal, note=result.note, after=target.after)
         leases.enqueue(SIGNAL_TASK, target.pk)
 
 
@@ -77,7 +80,7 @@ def _drain(session: HostSession, target: Target) -> PhaseResult:
 
 
 def _may_need_no_part(target: Target) -> bool:
-    return len(target.change.submitted.frozen.parts) > 1 and target.unit.targets.count() == 1
+    return len(target.change.submitted.frozen.parts) > 1 and target.is_alone
 
 
 def _reclaim(session: HostSession, target: Target) -> PhaseResult:
@@ -109,7 +112,7 @@ def _wait_until_empty(session: HostSession, target: Target) -> PhaseResult:
 
 def _record(session: HostSession, target: Target) -> PhaseResult:
     """Records the node's platform and versions, and checks that it can be changed and put back."""
-    if not target.attempts.filter(turn=target.unit.turn, purpose=Purpose.CHECK).exists():
+    if Purpose.CHECK not in _attempted(target.pk, target.unit.turn):
         try:
             _record_versions(session, target)
         except GiveUp as error:
@@ -128,18 +131,23 @@ def _record(session: HostSession, target: Target) -> PhaseResult:
 
 
 def _record_versions(session: HostSession, target: Target) -> None:
-    if not target.attempts.filter(turn=target.unit.turn).exists():
+    if not _attempted(target.pk, target.unit.turn):
         if target.change.submitted.frozen.stack.by_platform:
-            session.snapshot()
+            session.snapshot(reuse=True)
         _save_fields(session, target, platform=platforms.of_node(target.asset))
     _save_fields(session, target, before=_read_versions(session, target))
+
+
+@prepared.rows
+def _attempted(target_id: int, turn: int) -> QuerySet[Attempt, str]:
+    return Attempt.objects.filter(target=target_id, turn=turn).values_list("purpose", flat=True)
 
 
 def _save_fields(session: HostSession, target: Target, **values: object) -> None:
     with session.lease.commit():
         for name, value in values.items():
             setattr(target, name, value)
-        target.save(update_fields=list(values))
+        prepared.update(target, values)
 
 
 def _baseline(session: HostSession, target: Target) -> PhaseResult:
@@ -155,7 +163,7 @@ def _apply(session: HostSession, target: Target) -> PhaseResult:
         if (position == 0 or spec.irreversible) and (other := _stopped_member(target)):
             raise GiveUp(f"{other} could not go on")
         # Draining and measuring take time, and much may have changed since the unit began.
-        untouched = position == 0 and not target.unit.targets.exclude(touched_at=None).exists()
+        untouched = position == 0 and not _touched_member(target.unit_id)
         if untouched and (why := _why_postpone(target)):
             raise GiveUp(why)
         if position == 0 and target.touched_at is None:
@@ -276,13 +284,25 @@ def _why_postpone(target: Target) -> str | None:
         return "Its approval lapsed after it had started"
     revision = target.change.submitted
     if revision.frozen.plan.limits.held_nodes != "include":
-        holds = Hold.objects.active().filter(asset__targets__unit=target.unit_id)
-        if holds.exclude(kind__in=Hold.WORK).exists():
+        if _foreign_hold(target.unit_id):
             return "Someone else placed a hold after it had started"
-        nodes = list(target.unit.targets.values_list("asset", flat=True))
+        members = [target] if target.is_alone else target.unit.targets.all()
+        nodes = [each.asset_id for each in members]
         if drains := scheduler_state.foreign_drains(target.change.cluster_id, among=nodes):
             return f"Someone else took it out after it had started. {min(drains.values())}"
     return windows.why_closed(revision)
+
+
+@prepared.first
+def _foreign_hold(unit_id: int) -> QuerySet[Hold, int]:
+    holds = Hold.objects.active().filter(asset__targets__unit=unit_id)
+    return holds.exclude(kind__in=Hold.WORK).values_list("pk", flat=True)
+
+
+@prepared.first
+def _touched_member(unit_id: int) -> QuerySet[Target, int]:
+    touched = Target.objects.filter(unit=unit_id).exclude(touched_at=None)
+    return touched.values_list("pk", flat=True)
 
 
 def _why_blocked(target: Target) -> str:
@@ -291,6 +311,8 @@ def _why_blocked(target: Target) -> str:
 
 def _stopped_member(target: Target) -> Target | None:
     """Another node of the unit whose phase has ended with a signal other than OK."""
+    if target.is_alone:
+        return None
     return target.unit.targets.exclude(signal__in=["", Signal.OK]).first()
 
 
@@ -300,7 +322,7 @@ def _read_versions(session: HostSession, target: Target) -> dict[str, str]:
     steps = run_steps(session, target, Purpose.READ, list(own.stack.reads.values()))
     if steps and steps[-1].status != Step.Status.SUCCEEDED:
         raise GiveUp(_result_of_steps(steps).note)
-    return own.versions(session.snapshot(), [step.last_line for step in steps])
+    return own.versions(session.snapshot(reuse=True), [step.last_line for step in steps])
 
 
 def _confirm_versions(

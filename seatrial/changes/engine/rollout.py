@@ -23,6 +23,7 @@ from seatrial.changes.engine import (
     waves,
 )
 from seatrial.changes.models import Change, RestoreCheck, RestorePause, Target, Unit, Wave
+from seatrial.changes.models.restores import restore_is_unsettled
 from seatrial.changes.node_steps import needs_no_part
 from seatrial.changes.preflight import rehearsal_results
 from seatrial.changes.selectors import cause_search
@@ -37,13 +38,19 @@ from seatrial.changes.unit_transitions import (
     Signal,
 )
 from seatrial.changes.wave_transitions import WaveSignal
-from seatrial.core import disk, leases
+from seatrial.core import disk, leases, prepared
 from seatrial.core.actors import Actor
+from seatrial.core.leases import Lease
 
 State, Ending = Change.State, Change.Ending
 
 SKIPS_BEFORE_ASKING = 3
 BLOCKED = "It starts once its blockers are mended"
+_IN_FLIGHT = [phase for phase in Phase if phase not in AT_REST]
+_LEAD_STRAIGHT_ON = (
+    *(Phase.DRAINING, Phase.RECORDING, Phase.BASELINING, Phase.APPLYING, Phase.CONFIRMING),
+    *(Phase.ROLLING_BACK, Phase.CONFIRMING_ROLLBACK),
+)
 
 
 def sweep() -> None:
@@ -54,15 +61,51 @@ def sweep() -> None:
 
 def handle_signal(target_pk: int) -> None:
     """Runs a pass unless an earlier one has handled this signal, as is usual in a large wave."""
-    signalled = Target.objects.filter(pk=target_pk).exclude(signal="")
-    if change_pk := signalled.values_list("change", flat=True).first():
+    if change_pk := _change_signalled_by(target_pk):
         advance(change_pk)
+
+
+@prepared.first
+def _change_signalled_by(target_pk: int) -> QuerySet[Target, int]:
+    return Target.objects.filter(pk=target_pk).exclude(signal="").values_list("change", flat=True)
+
+
+def carry_on(lease: Lease[Target]) -> bool:
+    """Moves a unit whose one node has ended a phase well, and leaves the lease with its worker.
+
+    It makes only moves that a pass would make whatever the rest of the change is doing. False if
+    this is not one, and then the worker signals as usual.
+    """
+    target, change = lease.row, lease.row.change
+    if target.unit.phase not in _LEAD_STRAIGHT_ON or change.finds_cause or not target.is_alone:
+        return False
+    with transaction.atomic():
+        # The change before the target, as in a pass. Whoever moved the unit took the lease away.
+        [(change.state, change.ending)] = _lock_and_read_state(change.pk)
+        if change.state not in Change.LIVE or restore_is_unsettled():
+            return False
+        with lease.commit():
+            target.unit.change = change
+            units.move_keeping_lease(target)
+    return True
+
+
+@prepared.rows
+def _lock_and_read_state(pk: int) -> QuerySet[Change, tuple[str, str]]:
+    return (
+        Change.objects.select_for_update(no_key=True).filter(pk=pk).values_list("state", "ending")
+    )
+
+
+@prepared.rows
+def _lock(pk: int) -> QuerySet[Change]:
+    changes = Change.objects.select_related("revision__window").defer("revision__layout")
+    return changes.select_for_update(no_key=True, of=["self"]).filter(pk=pk)
 
 
 @transaction.atomic
 def advance(pk: int) -> None:
-    changes = Change.objects.select_related("revision__window").defer("revision__layout")
-    change = changes.select_for_update(no_key=True, of=["self"]).get(pk=pk)
+    [change] = _lock(pk)
     if change.state not in Change.LIVE:
         return
     if RestoreCheck.any_left() and (reason := RestoreCheck.objects.of_change(change).why_wait()):
@@ -86,9 +129,8 @@ def _in_flight(change: Change) -> QuerySet[Unit]:
 def _move_ready_units(change: Change) -> None:
     """Moves each unit that has finished its phase, or whose wait for a decision is over."""
     members: dict[Unit, list[Target]] = defaultdict(list)
-    signalled = Q(unit__in=change.targets.exclude(signal="").values("unit"))
-    movable = change.targets.filter(signalled | Q(unit__phase__in=UNANSWERED))
-    for target in movable.exclude(unit__phase__in=AT_REST).select_related("unit", "asset"):
+    for target in _movable(change.pk):
+        target.change = change
         members[target.unit].append(target)
     for unit, targets in members.items():
         unit.change = change
@@ -99,9 +141,28 @@ def _move_ready_units(change: Change) -> None:
     for unit, targets in members.items():
         if unit.phase in UNANSWERED and (why := _why_stop_asking(change, unit)):
             units.move(unit, UNANSWERED[Phase(unit.phase)], why, targets)
-    awaited = change.units.filter(phase=Phase.AWAITING).values("wave")
-    for wave in change.waves.filter(pk__in=awaited):
+    for wave in _awaited_waves(change.pk):
+        wave.change = change
         waves.review(change, wave)
+
+
+@prepared.rows
+def _movable(change_pk: int) -> QuerySet[Target]:
+    targets = Target.objects.filter(change=change_pk)
+    signalled = Q(unit__in=targets.exclude(signal="").values("unit"))
+    movable = targets.filter(signalled | Q(unit__phase__in=UNANSWERED), unit__change=change_pk)
+    return movable.filter(unit__phase__in=_IN_FLIGHT).select_related("unit", "asset")
+
+
+@prepared.rows
+def _awaited_waves(change_pk: int) -> QuerySet[Wave]:
+    awaited = Unit.objects.filter(change=change_pk, phase=Phase.AWAITING)
+    return Wave.objects.filter(change=change_pk, pk__in=awaited.values("wave"))
+
+
+@prepared.rows
+def _open_waves(change_pk: int) -> QuerySet[Wave]:
+    return Wave.objects.filter(change=change_pk, state__in=Wave.OPEN)
 
 
 def _signal_of(unit: Unit, targets: list[Target]) -> tuple[Signal, str]:
@@ -125,7 +186,8 @@ def _why_stop_asking(change: Change, unit: Unit) -> str | None:
 
 def _advance_waves(change: Change) -> str:
     """Returns what the next unit is waiting for."""
-    for wave in change.waves.filter(state__in=Wave.OPEN):
+    for wave in _open_waves(change.pk):
+        wave.change = change
         while unfinished := _unfinished(change, wave):
             if change.state == State.PAUSED:
                 _stop_admitting(wave)

@@ -27,7 +27,7 @@ from seatrial.changes.unit_transitions import (
 from seatrial.changes.verification import runs, verdicts
 from seatrial.changes.verification.multinode import partners
 from seatrial.changes.wave_transitions import WaveSignal
-from seatrial.core import leases
+from seatrial.core import leases, prepared
 from seatrial.core.actors import Actor
 from seatrial.inventory.models import Event, Hold
 from seatrial.inventory.services import holds
@@ -49,13 +49,10 @@ def move(unit: Unit, signal: Signal, note: str = "", targets: Sequence[Target] =
     phase, result = TRANSITIONS[was][signal]
     # Before any stream is locked: a worker that is draining may be in a commit of its own.
     _reset_targets(targets, wake=phase not in (*AT_REST, *UNANSWERED, Phase.AWAITING))
-    unit.phase, unit.result = phase, result or ("" if signal == Signal.REVERT else unit.result)
+    unit.result = result or ("" if signal == Signal.REVERT else unit.result)
     unit.note = " ".join(filter(None, [unit.note, _sentence(note)]))
     unit.reverted = (unit.reverted or was == Phase.DONE) and signal != Signal.POSTPONE
-    unit.turn += 1
-    unit.since = timezone.now()
-    unit.deadline = _deadline(unit)
-    unit.save(update_fields=["phase", "result", "note", "reverted", "turn", "since", "deadline"])
+    _enter(unit, phase, "result", "note", "reverted")
 
     if was in AT_REST and phase not in AT_REST:
         _hold_nodes(unit, targets)
@@ -65,7 +62,26 @@ def move(unit: Unit, signal: Signal, note: str = "", targets: Sequence[Target] =
         halt_for(change, unit, note)
     if phase in UNANSWERED:
         notices.ask_for_decision(unit, list(targets), _sentence(note))
-    announce_nodes(change.stream, [target.asset for target in targets], unit.status)
+    _announce(unit, targets, note)
+
+
+def move_keeping_lease(target: Target) -> None:
+    """As `move` on `OK`, into another phase of work, for the worker of a unit's one node."""
+    unit = target.unit
+    target.activity, target.activity_since, target.occupants = "", None, []
+    prepared.update(target, ["activity", "activity_since", "occupants", "after"])
+    _enter(unit, TRANSITIONS[Phase(unit.phase)][Signal.OK].phase)
+    _announce(unit, [target])
+
+
+def _enter(unit: Unit, phase: Phase, *also_changed: str) -> None:
+    unit.phase, unit.turn, unit.since = phase, unit.turn + 1, timezone.now()
+    unit.deadline = _deadline(unit)
+    prepared.update(unit, ["phase", "turn", "since", "deadline", *also_changed])
+
+
+def _announce(unit: Unit, targets: Sequence[Target], note: str = "") -> None:
+    announce_nodes(unit.change.stream, [target.asset for target in targets], unit.status)
     for target in targets:
         say(target.log_stream, f"{unit.status.label}. {_sentence(note)}".strip())
 
@@ -117,16 +133,10 @@ def why_superseded(targets: QuerySet[Target]) -> str | None:
 def _reset_targets(targets: Sequence[Target], *, wake: bool) -> None:
     """Resets the targets and their leases, so that work for the previous phase is discarded."""
     now = timezone.now() if wake else None
-    values = leases.idle() | {
-        "signal": "",
-        "note": "",
-        "occupants": [],
-        "due_at": now,
-        "enqueued_at": now,
-    }
-    Target.objects.filter(pk__in=[target.pk for target in targets]).update(**values)
-    for target in targets if wake else []:
-        leases.enqueue(Target.task, target.pk)
+    for target in targets:
+        leases.reset(target, due_at=now, enqueued_at=now, signal="", note="", occupants=[])
+        if wake:
+            leases.enqueue(Target.task, target.pk)
 
 
 def _cannot_roll_back(unit: Unit, targets: Sequence[Target]) -> bool:

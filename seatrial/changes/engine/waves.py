@@ -8,16 +8,17 @@ canary, is judged again with the next. The caller holds the change's lock.
 
 from dataclasses import asdict
 
-from django.db.models import Count, Q
+from django.db.models import Count, Prefetch, Q, QuerySet
 from django.utils import timezone
 
 from seatrial.changes import states
 from seatrial.changes.engine import units
-from seatrial.changes.models import Change, Measurement, Unit, Wave, WaveVerdict
+from seatrial.changes.models import Change, Measurement, Target, Unit, Wave, WaveVerdict
 from seatrial.changes.models.runs import Outcome
 from seatrial.changes.unit_transitions import APPLYING, Phase, Result, Signal
 from seatrial.changes.verification import history, judge, side_by_side, stored_samples
 from seatrial.changes.wave_transitions import WaveSignal
+from seatrial.core import prepared
 from seatrial.core.actors import Actor
 
 _BEFORE_VERDICT = {
@@ -27,7 +28,20 @@ _READY_FOR_VERDICT = {Phase.AWAITING, Phase.RESTORING, Phase.DONE}
 
 
 def phases(wave: Wave) -> set[str]:
-    return set(wave.units.order_by().values_list("phase", flat=True).distinct())
+    return set(_phases(wave.pk))
+
+
+@prepared.rows
+def _phases(wave_id: int) -> QuerySet[Unit, str]:
+    return Unit.objects.filter(wave=wave_id).order_by().values_list("phase", flat=True).distinct()
+
+
+def _all_on_their_way(wave: Wave, present: set[str]) -> bool:
+    """A unit that is draining is on its way too, unless it has been found not to be empty."""
+    if not present <= _READY_FOR_VERDICT | _BEFORE_VERDICT | {Phase.DRAINING}:
+        return False
+    held_up = wave.units.filter(phase=Phase.DRAINING, targets__straggler=True)
+    return Phase.DRAINING not in present or not held_up.exists()
 
 
 def review(change: Change, wave: Wave) -> None:
@@ -35,7 +49,7 @@ def review(change: Change, wave: Wave) -> None:
     present, awaiting, verdict = phases(wave), wave.units.filter(phase=Phase.AWAITING), None
     if present <= _READY_FOR_VERDICT and not change.ending:
         verdict = _judge(change, wave)
-    elif not change.ending and present <= _READY_FOR_VERDICT | _BEFORE_VERDICT:
+    elif not change.ending and _all_on_their_way(wave, present):
         awaiting = awaiting.filter(deadline__lt=timezone.now())
     failed = verdict is not None and verdict.outcome == Outcome.FAIL
     if verdict and failed:
@@ -43,9 +57,11 @@ def review(change: Change, wave: Wave) -> None:
     elif verdict and verdict.outcome == Outcome.INCONCLUSIVE:
         states.move_waves([wave], WaveSignal.INCONCLUSIVE)
         ask(change, wave)
-    for unit in awaiting if Phase.AWAITING in present else []:
+    signal, note = (Signal.FAILED, "Its wave failed") if failed else (Signal.OK, "")
+    members = Prefetch("targets", Target.objects.select_related("asset"))
+    for unit in awaiting.prefetch_related(members) if Phase.AWAITING in present else []:
         unit.change = change
-        units.move(unit, *((Signal.FAILED, "Its wave failed") if failed else (Signal.OK, "")))
+        units.move(unit, signal, note, list(unit.targets.all()))
 
 
 def ask(change: Change, wave: Wave) -> None:

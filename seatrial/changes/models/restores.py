@@ -2,12 +2,13 @@
 
 from typing import Self
 
-from django.db import connection, models
+from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
 from seatrial.changes.models.plans import Change
 from seatrial.changes.models.rollout import Target
+from seatrial.core import prepared
 from seatrial.core.models import Leased
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Asset
@@ -73,6 +74,6 @@ def restore_is_unsettled() -> bool:
 def _has_rows(*kinds: type[models.Model]) -> bool:
     """One raw query, since the engine asks at every turn and the tables are nearly always empty."""
     rows = " UNION ALL ".join(f"SELECT 1 FROM {kind._meta.db_table}" for kind in kinds)
-    with connection.cursor() as cursor:
+    with prepared.cursor() as cursor:
         cursor.execute(f"{rows} LIMIT 1")
         return cursor.fetchone() is not None

@@ -1,11 +1,14 @@
 """The waves, units, targets and attempts into which a submitted change is divided."""
 
+from functools import cached_property
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
 from seatrial.changes.models.plans import Change, periods
 from seatrial.changes.unit_transitions import Phase, Result, Signal
+from seatrial.core import prepared
 from seatrial.core.actors import Actor
 from seatrial.core.models import Leased
 from seatrial.inventory.models import Asset
@@ -140,6 +143,16 @@ class Target(Leased):
     @property
     def log_stream(self) -> str:
         return f"target-log.{self.pk}"
+
+    @cached_property
+    def is_alone(self) -> bool:
+        """Whether it is its unit's only node."""
+        return not _another_member(self.unit_id, self.pk)
+
+
+@prepared.first
+def _another_member(unit_id: int, target_id: int) -> models.QuerySet[Target, int]:
+    return Target.objects.filter(unit=unit_id).exclude(pk=target_id).values_list("pk", flat=True)
 
 
 class Attempt(models.Model):

@@ -11,11 +11,15 @@ from seatrial.changes.formats.reference_figures import References
 from seatrial.changes.formats.suite import Suite
 from seatrial.changes.models.plans import Change
 from seatrial.changes.models.rollout import PartTrial, Target, Wave
+from seatrial.core import prepared
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster, Leased
 from seatrial.core.permissions import Permission
 from seatrial.inventory.models import Asset
 from seatrial.inventory.models.scoping import OnAssetQuerySet, while_own_or_unallocated
+
+# Its metric, device and value, and whether it was throttled.
+SampleRow = tuple[str, str, float, bool]
 
 
 class Outcome(models.TextChoices):
@@ -185,6 +189,32 @@ class Measurement(models.Model):
     def heading(self) -> str:
         return f"After {self.part_trial}" if self.part_trial else self.get_stage_display()
 
+    @cached_property
+    def last_before(self) -> "Measurement | None":
+        """Its node's last one from before the change."""
+        if found := _last_before(self.participant_id):
+            found.participant = self.participant
+        return found
+
+    def sample_rows(self) -> list[SampleRow]:
+        """Read once if it has ended, since it then gets no more."""
+        return self._final_sample_rows if self.ended_at else _sample_rows(self.pk)
+
+    @cached_property
+    def _final_sample_rows(self) -> list[SampleRow]:
+        return _sample_rows(self.pk)
+
+
+@prepared.first
+def _last_before(participant_id: int) -> models.QuerySet[Measurement]:
+    own = Measurement.objects.filter(participant=participant_id)
+    return own.filter(stage=Measurement.Stage.BEFORE).reverse()
+
+
+@prepared.rows
+def _sample_rows(measurement_id: int) -> "SampleRows":
+    return Sample.rows(Sample.objects.filter(measurement=measurement_id))
+
 
 class Sample(models.Model):
     measurement = models.ForeignKey(Measurement, models.CASCADE, related_name="samples")
@@ -202,6 +232,13 @@ class Sample(models.Model):
 
     def __str__(self) -> str:
         return f"{self.metric} {self.value}"
+
+    @staticmethod
+    def rows(samples: models.QuerySet["Sample"]) -> "SampleRows":
+        return samples.values_list("metric", "device", "value", "throttled")
+
+
+SampleRows = models.QuerySet[Sample, SampleRow]
 
 
 class Ruling(models.Model):

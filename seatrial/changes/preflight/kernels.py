@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from seatrial.changes.actions.redfish import ACTIVATIONS
 from seatrial.changes.formats.plan import Frozen
 from seatrial.changes.formats.stack import Part
 from seatrial.changes.formats.steps import StepSpec
 from seatrial.changes.preflight.node_traits import of_gpus
+from seatrial.core import prepared
 from seatrial.inventory.formats import hostlist
 from seatrial.inventory.models import Asset, Setting, Version
 from seatrial.probe.node_image import PERSISTENT
@@ -32,13 +33,13 @@ def restarts(part: Part) -> bool:
 def blockers(frozen: Frozen, targets: Sequence[Asset]) -> Iterator[str]:
     if not any(map(restarts, frozen.parts)):
         return
-    kernels = Version.objects.filter(asset__in=targets, component="kernel").select_related("asset")
+    # The engine asks about each node alone, and nearly always there is nothing to look into.
+    if len(targets) == 1 and not _other_kernel_installed(targets[0].pk):
+        return
+    kernels = _not_yet_running().filter(asset__in=targets).select_related("asset")
     # A provisioner chooses the kernel of these, whatever an earlier probe found in their /boot.
     provisioned = Setting.objects.filter(name="root").exclude(value=PERSISTENT)
-    kernels = kernels.exclude(asset__in=provisioned.values("asset"))
-    pending = list(
-        kernels.exclude(installed="").exclude(running="").exclude(installed=F("running"))
-    )
+    pending = list(kernels.exclude(asset__in=provisioned.values("asset")))
     traits, names = of_gpus([row.asset for row in pending]), defaultdict(list)
     for row in pending:
         own = frozen.stack.on(traits[row.asset_id])
@@ -60,3 +61,13 @@ def blockers(frozen: Frozen, targets: Sequence[Asset]) -> Iterator[str]:
             f"with the procedure kernel; or remove it, or make {running} the boot loader's "
             "default, and discover them again."
         )
+
+
+def _not_yet_running() -> QuerySet[Version]:
+    kernels = Version.objects.filter(component="kernel")
+    return kernels.exclude(installed="").exclude(running="").exclude(installed=F("running"))
+
+
+@prepared.first
+def _other_kernel_installed(node_id: int) -> QuerySet[Version, int]:
+    return _not_yet_running().filter(asset=node_id).values_list("pk", flat=True)

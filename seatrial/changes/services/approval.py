@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.text import Truncator
 
 from seatrial.changes import states
 from seatrial.changes.change_transitions import ChangeSignal
-from seatrial.changes.models import Approval, Change, Comment
+from seatrial.changes.models import Approval, Change, Comment, Revision
 from seatrial.changes.services import comments, planning, policy
-from seatrial.core import account_creators
+from seatrial.core import account_creators, prepared
 from seatrial.core.account_creators import Sponsorships
 from seatrial.core.actors import Actor, Via
 from seatrial.core.errors import Conflict, Forbidden
@@ -288,11 +289,9 @@ def _reviewer_conflict(actor: Actor, change: Change) -> str:
 
 def _approvers_so_far(change: Change, but: Approval | None = None) -> list[Actor]:
     """Those who have approved, each with only the roles by which that counts."""
-    authors = list(change.contributors.all())
-    given = change.submitted.approvals.filter(approved=True).exclude(user__in=authors)
-    givers = []
-    for approval in given.select_related("user"):
-        if approval == but:
+    authors, givers = _authors(change.pk), []
+    for approval in _approvals(change.submitted.pk):
+        if approval == but or approval.user in authors:
             continue
         giver = Actor.of(approval.user)
         if not approval.as_approver:
@@ -303,13 +302,29 @@ def _approvers_so_far(change: Change, but: Approval | None = None) -> list[Actor
     return givers
 
 
+@prepared.rows
+def _authors(change_id: int) -> QuerySet[User]:
+    return User.objects.filter(pk__in=Change.objects.filter(pk=change_id).values("contributors"))
+
+
+@prepared.rows
+def _approvals(revision_id: int) -> QuerySet[Approval]:
+    return Approval.objects.filter(revision=revision_id, approved=True).select_related("user")
+
+
+@prepared.rows
+def _teams_needed(revision_id: int) -> QuerySet[Team]:
+    needed = Revision.objects.filter(pk=revision_id).values("teams_needed")
+    return Team.objects.filter(pk__in=needed)
+
+
 def _missing(change: Change, givers: list[Actor]) -> Missing:
     revision, cluster_id = change.submitted, change.cluster_id
     approvers = {giver.name for giver in givers if giver.can(Permission.APPROVE, cluster_id)}
     teams = {team for giver in givers for team in giver.teams_in(cluster_id)}
     return Missing(
         max(revision.approvers_needed - len(approvers), 0),
-        list(revision.teams_needed.exclude(pk__in=teams)),
+        [team for team in _teams_needed(revision.pk) if team.pk not in teams],
     )
 
 

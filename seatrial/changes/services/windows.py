@@ -5,13 +5,14 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from seatrial.changes import recurrence
 from seatrial.changes.formats.plan import LAST_YEAR, Frozen, Period, WindowChoice
 from seatrial.changes.models import Revision, Window
 from seatrial.changes.recurrence import Span
-from seatrial.core import audit
+from seatrial.core import audit, prepared
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid, Problem
 from seatrial.core.models import Cluster
@@ -122,10 +123,15 @@ def freezes(cluster_id: int, spans: Sequence[Span]) -> list[tuple[Window, Span]]
     now = timezone.now()
     return [
         (freeze, each)
-        for freeze in Window.objects.filter(cluster=cluster_id, kind=Window.Kind.FREEZE)
+        for freeze in _freezes_of(cluster_id)
         for each in freeze.spans_in(Span(now, spans[-1].end))
         if any(each.overlaps(span) for span in spans)
     ]
+
+
+@prepared.rows
+def _freezes_of(cluster_id: int) -> QuerySet[Window]:
+    return Window.objects.filter(cluster=cluster_id, kind=Window.Kind.FREEZE)
 
 
 def usable(cluster_id: int, spans: Sequence[Span], frozen: Frozen) -> list[Span]:

@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from seatrial.changes.models import Baseline, Measurement, Sample
+from seatrial.core import prepared
 from seatrial.inventory.models import Device, Placement
 
 
@@ -31,7 +32,10 @@ def pin(measurement: Measurement) -> None:
 
 def earlier_than(measurement: Measurement) -> Measurement | None:
     """The node's baseline, unless the same run has only just made it."""
-    baseline = _of(measurement)
+    return _unless_own(_of(measurement), measurement)
+
+
+def _unless_own(baseline: Baseline | None, measurement: Measurement) -> Measurement | None:
     if baseline and baseline.measurement.participant_id != measurement.participant_id:
         return baseline.measurement
     return None
@@ -42,7 +46,7 @@ def samples_for(measurement: Measurement) -> QuerySet[Sample]:
     baseline = _of(measurement)
     carried = baseline.carried if baseline else {}
     wanted = Q(pk__in=[])
-    if earlier := earlier_than(measurement):
+    if earlier := _unless_own(baseline, measurement):
         wanted |= Q(measurement=earlier) & ~Q(device__in=list(carried))
     for uuid, older in carried.items():
         wanted |= Q(measurement=older, device=uuid)
@@ -58,8 +62,12 @@ def ages(measurement: Measurement) -> dict[str, float]:
 
 
 def _of(measurement: Measurement) -> Baseline | None:
-    found = Baseline.objects.filter(asset=measurement.participant.asset_id, key=measurement.key)
-    return found.select_related("measurement").first()
+    return _pinned(measurement.participant.asset_id, measurement.key)
+
+
+@prepared.first
+def _pinned(node_id: int, key: str) -> QuerySet[Baseline]:
+    return Baseline.objects.filter(asset=node_id, key=key).select_related("measurement")
 
 
 def _carried(measurement: Measurement) -> dict[str, int]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from statistics import median
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from seatrial.changes.checks import probe_requests
@@ -14,6 +15,7 @@ from seatrial.changes.host_session import GiveUp, HostSession
 from seatrial.changes.models import Measurement, Participant, PartTrial, Step
 from seatrial.changes.step_runner import StepRunner
 from seatrial.changes.verification import platforms, required_results, sample_intake
+from seatrial.core import prepared
 from seatrial.inventory.models import Device
 
 _FAULT_OF_STEP = {
@@ -26,12 +28,12 @@ _FAULT_OF_STEP = {
 
 def begin(session: HostSession, participant: Participant, stage: str, turn: int) -> Measurement:
     node = session.node
-    number = participant.measurements.filter(stage=stage).count() + 1
+    number = len(_rounds_begun(participant.pk, stage)) + 1
     if number > 1:
         # Someone may have repaired it since. If it is unreachable, the checks will say so.
         with suppress(GiveUp):
             session.snapshot()
-    devices = list(Device.objects.fitted().filter(asset=node))
+    devices = platforms.devices_of(node.pk)
     gpus = [device for device in devices if device.kind == Device.Kind.GPU]
     hardware = sorted(
         (each.uid, each.model, bool(each.mig_enabled))
@@ -51,14 +53,25 @@ def begin(session: HostSession, participant: Participant, stage: str, turn: int)
         measurement.part_trial = PartTrial.objects.get(unit__targets=participant.target, outcome="")
     platforms.describe(measurement, devices)
     with session.lease.commit():
-        measurement.save()
+        prepared.insert(measurement)
         session.say(f"Measuring: {measurement.heading.lower()}, round {measurement.round}")
     return measurement
 
 
+@prepared.rows
+def _rounds_begun(participant_id: int, stage: str) -> QuerySet[Measurement, int]:
+    own = Measurement.objects.filter(participant=participant_id, stage=stage)
+    return own.values_list("round", flat=True)
+
+
+@prepared.rows
+def _steps_of(measurement_id: int) -> QuerySet[Step]:
+    return Step.objects.filter(measurement=measurement_id)
+
+
 def run_checks(session: HostSession, measurement: Measurement) -> None:
     """Returns once every check has ended; until then, raises `Wait`."""
-    steps = {step.position: step for step in measurement.steps.all()}
+    steps = {step.position: step for step in _steps_of(measurement.pk)}
     run, node = measurement.participant.run, required_results.platform(measurement)
     for position, check in required_results.checks(measurement).items():
         step = steps.get(position)
@@ -70,7 +83,7 @@ def run_checks(session: HostSession, measurement: Measurement) -> None:
             step = Step(measurement=measurement, position=position, name=check.heading[:100])
         label = f"{run}/{measurement.stage}/{measurement.round}/{check.key}"
         command = probe_requests.command(run.suite, check, node, label)
-        on_lines = partial(sample_intake.take, measurement, check)
+        on_lines = sample_intake.taker(measurement, check, resumed=step.offset > 0)
         StepRunner(
             session, step, command, partial(_gate, session), on_lines=on_lines, live=True
         ).run()
@@ -79,18 +92,18 @@ def run_checks(session: HostSession, measurement: Measurement) -> None:
 def _gate(session: HostSession) -> None:
     if session.called_off:
         raise GiveUp(session.called_off)
-    session.require_empty()
+    session.require_empty(reuse=True)
 
 
 def close(measurement: Measurement) -> None:
-    """Inside a commit, after `run_checks`: turn steps that went wrong into faults or skips."""
+    """After `run_checks`: turn steps that went wrong into faults or skips. The caller saves."""
     checks = required_results.checks(measurement)
-    for step in measurement.steps.filter(position__in=checks):
-        _record_step_outcome(measurement, checks[step.position], step)
-        _enforce_bounds(measurement, checks[step.position])
+    for step in _steps_of(measurement.pk):
+        if check := checks.get(step.position):
+            _record_step_outcome(measurement, check, step)
+            _enforce_bounds(measurement, check)
     measurement.key = _digest([measurement.key, tests_of(measurement)])
     measurement.ended_at = timezone.now()
-    measurement.save(update_fields=["faults", "skipped", "key", "ended_at"])
 
 
 def _record_step_outcome(measurement: Measurement, check: CheckSpec, step: Step) -> None:

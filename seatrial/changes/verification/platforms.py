@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from django.db.models import QuerySet
+
 from seatrial.changes.checks.platform import memory_trait, traits_of
 from seatrial.changes.models import Measurement
 from seatrial.changes.verification import required_results
+from seatrial.core import prepared
 from seatrial.inventory.formats.snapshot import Gpu
 from seatrial.inventory.models import Allocation, Asset, Device, Port
 
@@ -24,12 +27,11 @@ def describe(measurement: Measurement, devices: Sequence[Device]) -> None:
         measurement.nics = {guid: names.get(guid, name) for guid, name in before.nics.items()}
         return
     node, checks = measurement.participant.asset, measurement.participant.run.suite.checks
-    last = Measurement.objects.filter(participant__asset=node).only("gpus", "platform").last()
+    last = _last_measured(node.pk)
     if last and last.gpus.keys() & measurement.gpus.keys():
         traits |= _LASTING & {*last.platform}
-    # Only an RDMA adapter's port has a GUID.
-    active = Port.objects.filter(asset=node, device__in=devices, state="active").exclude(guid="")
-    measurement.nics = dict(active.values_list("device__uid", "device__label"))
+    active = set(_active_rdma_adapters(node.pk))
+    measurement.nics = {each.uid: each.label for each in devices if each.pk in active}
     traits |= {"rdma"} if measurement.nics else set()
     if teams := {check.team for check in checks if check.team}:
         held = Allocation.objects.unended().filter(asset=node, team__name__in=teams)
@@ -37,9 +39,31 @@ def describe(measurement: Measurement, devices: Sequence[Device]) -> None:
     measurement.platform = sorted(traits)
 
 
+@prepared.rows
+def devices_of(node_id: int) -> QuerySet[Device]:
+    return Device.objects.fitted().filter(asset=node_id)
+
+
+def gpus_of(node: Asset) -> list[Device]:
+    return [each for each in devices_of(node.pk) if each.kind == Device.Kind.GPU]
+
+
+@prepared.first
+def _last_measured(node_id: int) -> QuerySet[Measurement]:
+    return Measurement.objects.filter(participant__asset=node_id).only("gpus", "platform").reverse()
+
+
+@prepared.rows
+def _active_rdma_adapters(node_id: int) -> QuerySet[Port, int | None]:
+    # Only an RDMA adapter's port has a GUID.
+    active = Port.objects.filter(asset=node_id, state="active").exclude(guid="")
+    return active.order_by().values_list("device", flat=True)
+
+
 def of_node(node: Asset) -> list[str]:
     """Its traits as it was last read, by which a procedure chooses its steps."""
-    return of_nodes([node])[node.pk]
+    gpus = gpus_of(node)
+    return sorted(_of_gpus(gpus, max(node.gpu_count, len(gpus))))
 
 
 def of_nodes(nodes: Sequence[Asset]) -> dict[int, list[str]]:

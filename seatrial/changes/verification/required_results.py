@@ -44,7 +44,7 @@ def before(measurement: Measurement) -> Measurement | None:
     """The same node before the change, for a measurement that follows one."""
     if measurement.stage in (Measurement.Stage.BEFORE, Measurement.Stage.ALONE):
         return None
-    return measurement.participant.measurements.filter(stage=Measurement.Stage.BEFORE).last()
+    return measurement.last_before
 
 
 def checks(measurement: Measurement) -> dict[int, CheckSpec]:

@@ -2,9 +2,12 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import ValidationError
 
@@ -14,7 +17,7 @@ from seatrial.changes.checks.report_parser import Reader
 from seatrial.changes.formats.suite import CheckSpec
 from seatrial.changes.models import Measurement, Sample
 from seatrial.changes.verification import required_results
-from seatrial.core import streams
+from seatrial.core import prepared, streams
 
 _MAX_FAULTS = 1000
 _STORE = """
@@ -23,10 +26,25 @@ _STORE = """
         AS sample (device text, value float8, throttled boolean, conditions jsonb)
 """
 
+# How many samples there have been, by metric and device.
+Tally = Counter[tuple[str, str]]
 
-def take(measurement: Measurement, check: CheckSpec, printed: list[str]) -> list[str]:
-    """Inside a commit. Returns the lines that belong in the log."""
-    intake = _Intake(measurement, check)
+
+def taker(
+    measurement: Measurement, check: CheckSpec, *, resumed: bool
+) -> Callable[[list[str]], list[str]]:
+    """For one turn. Call it inside a commit, and it returns the lines that belong in the log.
+
+    It is `resumed` if an earlier turn has taken some of the check's output.
+    """
+    stored = measurement.sample_rows() if resumed else []
+    return partial(_take, measurement, check, Counter(row[:2] for row in stored))
+
+
+def _take(
+    measurement: Measurement, check: CheckSpec, taken: Tally, printed: list[str]
+) -> list[str]:
+    intake = _Intake(measurement, check, taken)
     for text in printed:
         try:
             if line := report_lines.read(text):
@@ -40,15 +58,13 @@ def take(measurement: Measurement, check: CheckSpec, printed: list[str]) -> list
 
 
 class _Intake:
-    def __init__(self, measurement: Measurement, check: CheckSpec) -> None:
-        self.measurement, self.check = measurement, check
+    def __init__(self, measurement: Measurement, check: CheckSpec, taken: Tally) -> None:
+        self.measurement, self.check, self._taken = measurement, check, taken
         self.log: list[str] = []
         self._platform = required_results.platform(measurement)
         self._reader = Reader(check, self._platform, self._keep_health)
         self._devices = self._platform.devices(check)
         self._repeats = measurement.participant.run.suite.repeats_of(check)
-        stored = measurement.samples.filter(metric__in=check.metrics)
-        self._taken = Counter([] if check.is_gate else stored.values_list("metric", "device"))
         self._samples: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._changed: set[str] = set()
 
@@ -86,18 +102,18 @@ class _Intake:
         measurement = self.measurement
         measurement.health = now.model_dump(mode="json", exclude_defaults=True)
         self._changed.add("health")
-        others = measurement.participant.measurements.exclude(pk=measurement.pk)
-        before = _health_of(required_results.before(measurement))
+        earlier = required_results.before(measurement)
+        before = _health_of(earlier and earlier.health)
         return health_gates.Past(
             measuring_for_s=(timezone.now() - measurement.started_at).total_seconds(),
             before=now if measurement.stage == Measurement.Stage.BEFORE else before,
-            latest=_health_of(others.filter(health__isnull=False).last()),
+            latest=_health_of(_latest_health(measurement.participant_id, measurement.pk)),
             new_layout=_follows_a_new_mig_layout(measurement),
         )
 
     def save(self) -> None:
         measurement = self.measurement
-        measurement.save(update_fields=self._changed)
+        prepared.update(measurement, self._changed)
         for key, samples in self._samples.items():
             _store(measurement, key, samples)
             entry = {
@@ -119,7 +135,7 @@ def _store(measurement: Measurement, metric: str, samples: list[dict[str, Any]])
         Sample.objects.bulk_create(rows)
         return
     # As one parameter: quoting each value was the largest single cost of a change.
-    with connection.cursor() as cursor:
+    with prepared.cursor() as cursor:
         cursor.execute(_STORE, [measurement.pk, metric, json.dumps(samples)])
 
 
@@ -132,6 +148,11 @@ def _follows_a_new_mig_layout(measurement: Measurement) -> bool:
     return bool(change and "mig_layout" in change.submitted.frozen.stack.changes)
 
 
-def _health_of(measurement: Measurement | None) -> HealthLine | None:
-    kept = measurement.health if measurement else None
+@prepared.first
+def _latest_health(participant_id: int, but: int) -> QuerySet[Measurement, Any]:
+    others = Measurement.objects.filter(participant=participant_id).exclude(pk=but)
+    return others.filter(health__isnull=False).reverse().values_list("health", flat=True)
+
+
+def _health_of(kept: object) -> HealthLine | None:
     return HealthLine.model_validate(kept) if kept else None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from statistics import median
@@ -12,7 +13,7 @@ from django.db.models import Q, QuerySet
 
 from seatrial.changes.formats.reference_figures import Figure
 from seatrial.changes.models import Measurement, Participant, Sample
-from seatrial.changes.models.runs import Outcome
+from seatrial.changes.models.runs import Outcome, SampleRow
 from seatrial.changes.verification import (
     baselines,
     check_runner,
@@ -20,6 +21,7 @@ from seatrial.changes.verification import (
     required_results,
     setup_differences,
 )
+from seatrial.core import prepared
 from seatrial.core.text import count
 from seatrial.inventory.formats import settings
 
@@ -35,22 +37,24 @@ def close(measurement: Measurement) -> None:
     check_runner.close(measurement)
     node = measurement.participant.asset
     measurement.levels = {}
-    for (metric, device), own in readings(measurement.samples.all()).items():
+    for (metric, device), own in _by_series(measurement.sample_rows()).items():
         if values := judge.steady(own):
             measurement.levels.setdefault(metric, {})[device] = median(values)
     measurement.circumstances = setup_differences.circumstances(node)
     cpu = measurement.circumstances.get(settings.label("cpu"))
     hardware = [node.gpu_model, node.gpu_count, node.architecture, cpu, node.simulated]
-    kind = [check_runner.tests_of(measurement), hardware, setup_differences.has_mig(node)]
+    mig = setup_differences.has_mig(measurement.circumstances)
+    kind = [check_runner.tests_of(measurement), hardware, mig]
     measurement.peer_key = hashlib.sha256(json.dumps(kind).encode()).hexdigest()
-    measurement.save(update_fields=["levels", "circumstances", "peer_key"])
+    of_checks = ("faults", "skipped", "key", "ended_at")
+    prepared.update(measurement, [*of_checks, "levels", "circumstances", "peer_key"])
 
 
 def earlier(measurement: Measurement) -> Measurement | None:
     """What it is compared with first: the same node before the change, or else its baseline."""
     participant = measurement.participant
     if measurement.stage != Stage.ALONE:
-        return participant.measurements.filter(stage=Stage.BEFORE).last()
+        return measurement.last_before
     # Against itself, a node that came slow from the factory would be accepted at the second try.
     return None if participant.accepting else baselines.earlier_than(measurement)
 
@@ -60,6 +64,10 @@ def rounds(measurement: Measurement) -> QuerySet[Measurement]:
     return measurement.participant.measurements.filter(
         stage=measurement.stage, turn=measurement.turn, round__lte=measurement.round
     )
+
+
+def number_of_rounds(measurement: Measurement) -> int:
+    return 1 if measurement.round == 1 else rounds(measurement).count()
 
 
 def why_incomplete(measurement: Measurement) -> str | None:
@@ -118,7 +126,7 @@ def series(measurement: Measurement, before: Measurement | None) -> list[judge.S
 
 def _all_rounds(measurement: Measurement) -> Readings:
     """The readings of all rounds so far, without the earlier rounds' throttled samples."""
-    found = readings(measurement.samples.all())
+    found = _by_series(measurement.sample_rows())
     if measurement.round == 1:
         return found
     others = rounds(measurement).exclude(pk=measurement.pk)
@@ -219,8 +227,11 @@ def as_node(measurement: Measurement) -> judge.Node:
 
 
 def readings(samples: QuerySet[Sample] | None) -> Readings:
+    return _by_series([] if samples is None else Sample.rows(samples))
+
+
+def _by_series(rows: Iterable[SampleRow]) -> Readings:
     found = defaultdict(list)
-    rows = [] if samples is None else samples.values_list("metric", "device", "value", "throttled")
     for metric, device, value, throttled in rows:
         found[metric, device].append(judge.Reading(value, throttled))
     return found

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from django.db.models import QuerySet
+
 from seatrial.changes.host_session import HostSession
 from seatrial.changes.models import Measurement, Participant, Verdict
 from seatrial.changes.verification import (
@@ -18,7 +20,7 @@ from seatrial.changes.verification import (
     team_check_visibility,
 )
 from seatrial.changes.verification.multinode import participation
-from seatrial.core import streams
+from seatrial.core import prepared, streams
 from seatrial.core.leases import Wait
 from seatrial.inventory.models import Asset, Event
 
@@ -32,8 +34,19 @@ NOTHING_TO_COMPARE_WITH = (
 
 def measure(session: HostSession, participant: Participant, stage: Stage, turn: int) -> Measurement:
     """That turn's measurement, begun or carried on. Raises `Wait` until it has ended."""
-    measurement = participant.measurements.filter(turn=turn).last()
+    measurement = _of_turn(participant, turn)
     return _carry_out(session, measurement or check_runner.begin(session, participant, stage, turn))
+
+
+def _of_turn(participant: Participant, turn: int) -> Measurement | None:
+    if found := _last_of_turn(participant.pk, turn):
+        found.participant = participant
+    return found
+
+
+@prepared.first
+def _last_of_turn(participant_id: int, turn: int) -> QuerySet[Measurement]:
+    return Measurement.objects.filter(participant=participant_id, turn=turn).reverse()
 
 
 def measure_before(session: HostSession, participant: Participant, turn: int) -> str | None:
@@ -51,7 +64,7 @@ def measure_before(session: HostSession, participant: Participant, turn: int) ->
 
 def _needs_second_baseline(measurement: Measurement) -> bool:
     retries = measurement.participant.run.suite.retries
-    if not retries or stored_samples.rounds(measurement).count() > 1:
+    if not retries or stored_samples.number_of_rounds(measurement) > 1:
         return False
     series = [
         replace(s, before=s.after, after=()) for s in stored_samples.series(measurement, None)
@@ -62,7 +75,7 @@ def _needs_second_baseline(measurement: Measurement) -> bool:
 
 def verify(session: HostSession, participant: Participant, stage: Stage, turn: int) -> Verdict:
     """Measure and judge, again while that might help. Raises `Wait` until it has the answer."""
-    measurement = participant.measurements.filter(turn=turn).last()
+    measurement = _of_turn(participant, turn)
     last: Verdict | None = getattr(measurement, "verdict", None)
     if last and (last.final or participant.run.cancelled_at):
         return last
@@ -105,7 +118,7 @@ def record_verdict(measurement: Measurement) -> Verdict:
     controls = side_by_side.latest_of_controls(wave_id, since=measurement.pk) if wave_id else []
     judgement, again = judge.judge_round(
         judge.Node(participant.asset.name, series, control, gap or ""),
-        number=stored_samples.rounds(measurement).count(),
+        number=stored_samples.number_of_rounds(measurement),
         retries=participant.run.suite.retries,
         history=history.beside([measurement, *controls]),
         controls=[stored_samples.as_node(each) for each in controls],
@@ -191,7 +204,7 @@ def _conclude(participant: Participant, verdict: Verdict) -> None:
     else:
         title = "Verdict"
         participant.outcome, participant.summary = verdict.outcome, verdict.summary
-        participant.save(update_fields=["outcome", "summary"])
+        prepared.update(participant, ["outcome", "summary"])
     Event.objects.create(
         asset_id=participant.asset_id,
         kind=Event.Kind.VERDICT,

@@ -20,9 +20,10 @@ def writable(cluster_id: int, scheduler: Scheduler) -> Source | None:
 def foreign_drains(cluster_id: int, among: Collection[int] | None = None) -> dict[int, str]:
     """Each node that someone else keeps out in a scheduler, with its state and reason."""
     scope = Q(asset__cluster=cluster_id) if among is None else Q(asset__in=among)
+    if not (out := SchedulerState.objects.filter(scope, Q(drained=True) | Q(down=True))):
+        return {}
     drains = Drain.objects.filter(scope).exclude(state=Drain.State.FOREIGN)
     ours = set(drains.values_list("asset", "source__kind"))
-    out = SchedulerState.objects.filter(scope, Q(drained=True) | Q(down=True))
     return {
         each.asset_id: f"{each.get_scheduler_display()} has it {each.word.replace('_', ' ')}"
         + (f": {each.reason}" if each.reason else "")

@@ -78,32 +78,37 @@ class SimulatedHost:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._file = folder / "state.json"
+        # The file's text after the last call, and the state that it stands for.
+        self._parsed: tuple[str, State] | None = None
 
     def create(self, machine: Machine) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._write(State(machine=machine).model_dump_json())
 
     @contextmanager
-    def state(self, *, changing: bool = True) -> Iterator[State]:
+    def state(self, *, changing: bool = True, keep: bool = False) -> Iterator[State]:
         """Locks and yields the host's current state, then saves any changes to it.
 
-        Pass `changing=False` if at most the generation changes, to avoid serialising the state.
+        Pass `changing=False` if at most the generation changes, to avoid serialising the state,
+        and `keep` if it is not touched afterwards, so that the next call need not parse it.
         """
         if not self._file.exists():
             raise HostError(f"There is no simulated host named {self.folder.name}.")
         with (self.folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            before = self._file.read_text()
-            state = State.model_validate_json(before)
+            text, kept, self._parsed = self._file.read_text(), self._parsed, None
+            state = kept[1] if kept and kept[0] == text else State.model_validate_json(text)
             if (step := state.running) and step.ends_at <= time.time():
-                step.status, changing = StepStatus.EXITED, True
+                step.status = StepStatus.EXITED  # the next reader would work this out too
                 if step.kind == "reboot":
                     state.machine.reboot("power-cycle" if step.cuts_power else "reboot")
+                    changing = True
             generation = state.generation
             yield state
             changing |= state.generation != generation
-            if changing and (after := state.model_dump_json()) != before:
-                self._write(after)
+            if changing and (after := state.model_dump_json()) != text:
+                self._write(text := after)
+            self._parsed = (text, state) if keep else None
 
     def snapshot(self) -> Snapshot:
         with self._reach(changing=False) as state:
@@ -212,7 +217,7 @@ class SimulatedHost:
 
     @contextmanager
     def _reach(self, *, changing: bool = True) -> Iterator[State]:
-        with self.state(changing=changing) as state:
+        with self.state(changing=changing, keep=True) as state:
             rebooting = state.running is not None and state.running.kind == "reboot"
             if rebooting or not state.machine.reachable:
                 raise HostError("Connection refused (simulated).")
