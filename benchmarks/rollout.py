@@ -48,22 +48,17 @@ def measure(nodes: int) -> Cost:
     """On a fleet of that size, after a small change has made the workers import all they need."""
     with production.stack(workers=2, threads=THREADS) as stack:
         note(f"Discovering {nodes:,} simulated nodes")
-        _simulate(stack, f"discover('gpu[1-{nodes}],warm[1-{_WARM_UP}]')")
+        production.simulate(stack, f"discover('gpu[1-{nodes}],warm[1-{_WARM_UP}]')")
         _change(stack, "warm", _WARM_UP)
         cost = _change(stack, "gpu", nodes)
     note(str(cost))
     return cost
 
 
-def _simulate(stack: Stack, call: str) -> str:
-    code = f"from benchmarks import simulation; simulation.{call}"
-    return production.python(stack.environment, code)
-
-
 def _change(stack: Stack, prefix: str, nodes: int) -> Cost:
     """From its approval to its end. The CPU time is that of every server, the database too."""
     cpu_before = stack.cpu_seconds()
-    change = int(_simulate(stack, f"start_change('{prefix}[1-{nodes}]', {WAVE})"))
+    change = int(production.simulate(stack, f"start_change('{prefix}[1-{nodes}]', {WAVE})"))
     moved, noted_at, moved_at = 0, time.monotonic(), time.monotonic()
     with psycopg.connect(stack.environment["DATABASE_URL"], autocommit=True) as database:
         while True:

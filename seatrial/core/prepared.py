@@ -76,7 +76,7 @@ def update_by_id(
     """Sets the values, and adds one to the field `increment`. False if there is no such row."""
     sql, fields = _update(model, frozenset(values), increment)
     database = connections[DEFAULT_DB_ALIAS]
-    stored = [each.get_db_prep_save(values[each.attname], database) for each in fields]
+    stored = [each.get_db_prep_save(_or_its_id(values[each.name]), database) for each in fields]
     with cursor() as updating:
         updating.execute(sql, [*stored, pk])
         return bool(updating.rowcount)
@@ -130,6 +130,10 @@ def _clone(original: Any) -> Any:
     return clone
 
 
+def _or_its_id(value: object) -> object:
+    return value.pk if isinstance(value, Model) else value
+
+
 def _is_a_time(value: object) -> bool:
     """SQLite's times are text by now."""
     return isinstance(value, date) or bool(isinstance(value, str) and parse_datetime(value))
@@ -148,7 +152,7 @@ def _insert(model: type[Model]) -> tuple[str, Fields]:
 
 @cache
 def _update(model: type[Model], names: frozenset[str], increment: str) -> tuple[str, Fields]:
-    by_name = {each.attname: each for each in model._meta.concrete_fields}
+    by_name = {each.name: each for each in model._meta.concrete_fields}
     fields = [by_name[name] for name in sorted(names)]
     columns = [f'"{each.column}" = %s' for each in fields]
     columns += [f'"{increment}" = "{increment}" + 1'] if increment else []

@@ -1,6 +1,7 @@
 """Sends one stream over a WebSocket: each entry after the client's cursor, once, in order."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
@@ -138,22 +139,24 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
             raise StopConsumer from None
 
     async def send_from(self, cursor: int) -> None:
-        code, checked = 1011, time.monotonic()
+        # The first check comes at random, or sockets that opened together would always ask together.
+        code, check_at = 1011, time.monotonic() + random.uniform(0, POLL_SECONDS)
         try:
             while True:
-                if time.monotonic() - checked >= POLL_SECONDS:
+                if time.monotonic() >= check_at:
                     if not await _run_query(self.reader):
                         code = RIGHTS_WITHDRAWN
                         return
-                    checked = time.monotonic()
+                    check_at = time.monotonic() + POLL_SECONDS
                 self.grew.clear()
                 if entries := await _run_query(streams.read, self.key, cursor):
                     await self.send_json({"entries": entries})
                     cursor = entries[-1]["sequence"]
                 if len(entries) < streams.BATCH:
                     await asyncio.sleep(BATCH_SECONDS)
+                    # It wakes for the check, so that new entries seldom have to wait for one.
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self.grew.wait(), POLL_SECONDS)
+                        await asyncio.wait_for(self.grew.wait(), check_at - time.monotonic())
         finally:
             # Whatever went wrong, a closed socket makes the client come back with its cursor.
             if not (self.pump and self.pump.cancelling()):
