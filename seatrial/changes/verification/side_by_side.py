@@ -8,7 +8,7 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from seatrial.changes.models import CrossCheck, Measurement, Participant, Target
+from seatrial.changes.models import CrossCheck, Measurement, Participant, Run, Target
 from seatrial.changes.verification import stored_samples
 from seatrial.core import leases
 
@@ -83,8 +83,16 @@ def announce_results(participant: Participant) -> None:
         wake_waiting(participant.run.cross_checks.all(), FOR_OTHERS)
     if wave_id := participant.run.wave_id:
         wake_waiting(Target.objects.filter(unit__wave=wave_id), FOR_CONTROLS)
-    elif not participant.target_id:
+    elif not participant.target_id and not _another_will_announce(participant.run):
         wake_waiting(participant.run.participants.all(), FOR_PEERS)
+
+
+def _another_will_announce(run: Run) -> bool:
+    """Whether all still wait for a node. Waking all after each would cost a turn for every pair."""
+    if run.suite.across:
+        return False  # each waits only for the nodes that it is checked with
+    subjects = run.participants.filter(part=Participant.Part.SUBJECT, state=State.MEASURING)
+    return subjects.filter(measurements__round=1, measurements__ended_at=None).exists()
 
 
 def wake_waiting(
