@@ -92,11 +92,9 @@ class HostSession:
         self._record(reading)
         return reading.snapshot
 
-    def forget_snapshot(self) -> None:
-        self._reading = None
-
-    def note_boot(self, boot: Boot) -> None:
-        self._boot = boot, timezone.now()
+    def note_step(self, boot: Boot | None) -> None:
+        """A step may have changed anything. `boot` is the node's, if the step's journal gave it."""
+        self._reading, self._boot = None, boot and (boot, timezone.now())
 
     def recent_boot(self) -> Boot | None:
         """The node's, if it told this turn a moment ago."""
@@ -134,7 +132,7 @@ class HostSession:
                 note_unreachable(self.node, str(error))
             self.wait_for_contact(error)
         if snapshot.boot_id and snapshot.epoch:
-            self.note_boot(Boot(snapshot.boot_id, snapshot.epoch))
+            self._boot = Boot(snapshot.boot_id, snapshot.epoch), timezone.now()
         self._reading = _Reading(snapshot, at)
         return self._reading
 

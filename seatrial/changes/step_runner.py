@@ -60,6 +60,7 @@ class StepRunner:
     # Whether to take each line as it is printed, for as long as the worker has a thread to spare.
     live: bool = False
     max_output_mib: float = field(default_factory=lambda: settings.STEP_LOG_MIB)
+    _node_boot: Boot | None = field(default=None, init=False)
     _unsaved: set[str] = field(default_factory=set, init=False)
     _committing: bool = field(default=False, init=False)
 
@@ -79,7 +80,7 @@ class StepRunner:
                 raise
             self._end(Status.NOT_STARTED, wait.reason)
         finally:
-            self.session.forget_snapshot()
+            self.session.note_step(self._node_boot)
 
     @property
     def _host(self) -> Host:
@@ -142,7 +143,7 @@ class StepRunner:
             seconds = RETRY_S if expected else self.session.retry_s(reason, error)
             raise Wait(reason, 1 if self.session.node.simulated else seconds) from None
         if self.command.runs_on == "node":
-            self.session.note_boot(Boot(journal.boot_id, journal.epoch))
+            self._node_boot = Boot(journal.boot_id, journal.epoch)
         return journal
 
     def _never_arrived(self, journal: Journal) -> bool:

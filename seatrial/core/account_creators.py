@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import F, QuerySet
 
-from seatrial.core import time_zones
+from seatrial.core import prepared, time_zones
 from seatrial.core.actors import Actor, Via
 from seatrial.core.models import AuditEntry, Grant, GroupRole, Token, User
 
@@ -27,10 +27,9 @@ class Sponsorships:
         behind = {person.username: person.username for person in people}
         self._sign_ins: dict[str, str] = {}
         self._roles: list[tuple[str, AuditEntry]] = []
-        entries = list(_recent([*_SIGN_IN_ACTS, *_ROLE_ACTS], at).order_by("pk"))
+        entries = _acts_since(at - PERIOD)
         prefixes = {entry.data["token"] for entry in entries if "token" in entry.data}
-        used = Token.objects.filter(prefix__in=prefixes)
-        issuers = dict(used.values_list("prefix", "issued_by__username"))
+        issuers = _issuers(prefixes) if prefixes else {}
         for entry in entries:
             issuer = issuers.get(entry.data.get("token"), "")
             if not (sponsor := behind.get(entry.actor) or behind.get(issuer)):
@@ -67,7 +66,7 @@ def in_common(reviewer: User, authors: Collection[User], at: datetime) -> str:
 
     One person may then be behind both. But so it also looks when a new colleague writes a plan.
     """
-    for_others = _recent(_SIGN_IN_ACTS, at).exclude(actor=F("subject"))
+    for_others = _by_people(_SIGN_IN_ACTS, at - PERIOD).exclude(actor=F("subject"))
     others = User.objects.filter(username__in=for_others.values("actor")).exclude(pk=reviewer.pk)
     for person in (reviewer, *others):
         recent = Sponsorships([person], at)
@@ -79,9 +78,19 @@ def in_common(reviewer: User, authors: Collection[User], at: datetime) -> str:
     return ""
 
 
-def _recent(actions: Iterable[str], at: datetime) -> QuerySet[AuditEntry]:
+def _issuers(prefixes: Iterable[str]) -> dict[str, str]:
+    used = Token.objects.filter(prefix__in=prefixes)
+    return dict(used.values_list("prefix", "issued_by__username"))
+
+
+@prepared.rows
+def _acts_since(start: datetime) -> QuerySet[AuditEntry]:
+    return _by_people([*_SIGN_IN_ACTS, *_ROLE_ACTS], start).order_by("pk")
+
+
+def _by_people(actions: Iterable[str], start: datetime) -> QuerySet[AuditEntry]:
     by_people = AuditEntry.objects.filter(via__in=[Via.WEB, Via.TOKEN])
-    return by_people.filter(action__in=actions, at__gt=at - PERIOD)
+    return by_people.filter(action__in=actions, at__gt=start)
 
 
 def _gave(entry: AuditEntry, grant: Grant) -> bool:

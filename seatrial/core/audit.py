@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from seatrial.core import prepared
 from seatrial.core.actors import Actor
 from seatrial.core.models import AuditEntry
 from seatrial.core.permissions import Permission
@@ -26,7 +27,7 @@ def record(
     """Add to the audit log. Call it inside the transaction that does the work."""
     if actor.token:
         data["token"] = actor.token.prefix
-    AuditEntry.objects.create(
+    entry = AuditEntry(
         actor=actor.name,
         via=actor.via,
         action=action,
@@ -37,3 +38,4 @@ def record(
         summary=summary,
         data=data,
     )
+    prepared.insert(entry)

@@ -19,17 +19,21 @@ Arguments = ParamSpec("Arguments")
 Row = TypeVar("Row")
 Fields = list["Field[Any, Any]"]
 
+# For each connection. A worker uses about a hundred.
+_MAX_STATEMENTS = 400
+
 
 def cursor() -> CursorWrapper:
     """For SQL whose text never varies. PostgreSQL keeps it as a prepared statement."""
     database = connections[DEFAULT_DB_ALIAS]
-    if database.vendor != "postgresql":
+    # Django cannot log a prepared statement's text.
+    if database.vendor != "postgresql" or database.queries_logged:
         return database.cursor()
     database.ensure_connection()
     driver = database.connection
     # Django's usual cursor writes the values into the text, and so prepares nothing.
     usual, driver.cursor_factory = driver.cursor_factory, ServerBindingCursor
-    driver.prepare_threshold = 0
+    driver.prepare_threshold, driver.prepared_max = 0, _MAX_STATEMENTS
     try:
         return database.cursor()
     finally:
@@ -43,13 +47,23 @@ def rows(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Arguments, 
     They are positional, and are numbers, text or times.
     """
     built = cache(lambda count: _Query(build, count))
-    return wraps(build)(lambda *arguments: built(len(arguments)).run(arguments))
+
+    @wraps(build)
+    def run(*arguments: Arguments.args, **_: Arguments.kwargs) -> list[Row]:
+        return built(len(arguments)).run(arguments)
+
+    return run
 
 
 def first(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Arguments, Row | None]:
     """As `rows`, for the first row alone."""
     limited: Callable[..., list[Row]] = rows(lambda *arguments: build(*arguments)[:1])  # type: ignore[call-arg]
-    return wraps(build)(lambda *arguments: next(iter(limited(*arguments)), None))
+
+    @wraps(build)
+    def run(*arguments: Arguments.args, **_: Arguments.kwargs) -> Row | None:
+        return next(iter(limited(*arguments)), None)
+
+    return run
 
 
 def insert(row: Model) -> None:
@@ -107,7 +121,7 @@ class _Query:
     def run(self, arguments: Sequence[object]) -> list[Any]:
         adapt = connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value
         given = [adapt(each) if isinstance(each, datetime) else each for each in arguments]
-        values = [
+        values: list[Any] = [
             given[each.position] if isinstance(each, _Placeholder) else each
             for each in self._parameters
         ]

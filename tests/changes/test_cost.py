@@ -1,13 +1,15 @@
 """What a rollout costs in queries. It must not grow with the wave."""
 
-from collections import deque
+from collections import Counter, deque
 
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from seatrial.changes import host_session
 from seatrial.changes.engine import phases, rollout
 from seatrial.changes.models import Target
-from seatrial.core import leases
+from seatrial.core import leases, workers
+from tests.changes.lab import MINUTE
 
 
 def queries(action):
@@ -26,13 +28,19 @@ def test_a_node_costs_few_queries_when_each_message_is_worked_in_turn(lab):
         leases, "enqueue", lambda task, pk, at=None: messages.append((task, pk))
     )
 
+    lab.monkeypatch.setattr(workers, "may_go_on", lambda: True)
+    lab.monkeypatch.setattr(host_session, "A_MOMENT", 10 * MINUTE)
+    turns = Counter()
+
     def work():
         rollout.advance(change.pk)
         while messages:
             task, pk = messages.popleft()
+            turns[task] += 1
             tasks.get(task, lambda pk: None)(pk)
 
-    assert queries(work) / 4 < 390
+    assert queries(work) / 4 < 345
+    assert (turns[Target.task], turns[phases.SIGNAL_TASK]) == (2 * 4, 2 * 4)
     assert lab.results(change) == ["passed"] * 4
 
 

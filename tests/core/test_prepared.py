@@ -74,5 +74,5 @@ def test_postgresql_prepares_these_and_no_others():
     with connection.cursor() as cursor:
         cursor.execute("SELECT statement FROM pg_prepared_statements")
         kept = " ".join(statement for (statement,) in cursor)
-    assert '"head" > $1' in kept
+    assert '"head" > ($1)' in kept
     assert '"head" <' not in kept

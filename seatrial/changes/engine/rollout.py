@@ -81,8 +81,8 @@ def carry_on(lease: Lease[Target]) -> bool:
         return False
     with transaction.atomic():
         # The change before the target, as in a pass. Whoever moved the unit took the lease away.
-        [(change.state, change.ending)] = _lock_and_read_state(change.pk)
-        if change.state not in Change.LIVE or restore_is_unsettled():
+        [(state, change.ending)] = _lock_and_read_state(change.pk)
+        if state not in Change.LIVE or restore_is_unsettled():
             return False
         with lease.commit():
             target.unit.change = change

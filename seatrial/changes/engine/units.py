@@ -181,7 +181,8 @@ def _hold_nodes(unit: Unit, targets: Sequence[Target]) -> None:
 def _release_nodes(unit: Unit, targets: Sequence[Target]) -> None:
     change = unit.change
     Participant.objects.filter(target__unit=unit).update(state=Participant.State.DONE)
-    partners.give_back(partners.borrowed().filter(run__participants__target=targets[0]))
+    if change.submitted.frozen.suite.across:
+        partners.give_back(partners.borrowed().filter(run__participants__target=targets[0]))
     for target in targets:
         if unit.result == Result.QUARANTINED:
             quarantine = _why_quarantined(change, target)
@@ -190,13 +191,14 @@ def _release_nodes(unit: Unit, targets: Sequence[Target]) -> None:
         else:
             quarantine = ""
         if unit.phase == Phase.DONE:
-            Event.objects.create(
+            event = Event(
                 asset=target.asset,
                 kind=Event.Kind.CHANGE,
                 summary=f"{change}: {unit.status.label.lower()}",
                 cause_kind=Hold.Kind.CHANGE,
                 cause_id=change.pk,
             )
+            prepared.insert(event)
         holds.release_for_work(target.asset, Hold.Kind.CHANGE, change.pk, quarantine=quarantine)
 
 

@@ -139,7 +139,7 @@ class StreamConsumer(AsyncJsonWebsocketConsumer):
             raise StopConsumer from None
 
     async def send_from(self, cursor: int) -> None:
-        # The first check comes at random, or sockets that opened together would always ask together.
+        # At random, or sockets that opened together would always check their rights together.
         code, check_at = 1011, time.monotonic() + random.uniform(0, POLL_SECONDS)
         try:
             while True:

@@ -8,7 +8,7 @@ from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from seatrial.core import audit, time_zones
+from seatrial.core import audit, prepared, time_zones
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Invalid
 from seatrial.core.permissions import Permission
@@ -163,7 +163,7 @@ def _place(actor: Actor, hold: Hold) -> Hold:
     hold.placed_by = hold.placed_by or actor.user
     if hold.kind not in _SEND_THEIR_OWN_NOTICES:
         hold.untold_since = hold.placed_at
-    hold.save()
+    prepared.insert(hold)
     verb = "Quarantined" if hold.kind == Hold.Kind.QUARANTINE else "Held"
     summary = f"{verb}: {hold.reason}"
     if hold.expected_end:
@@ -185,7 +185,7 @@ def _release(actor: Actor, hold: Hold, reason: str) -> None:
 
 
 def _record(actor: Actor, action: str, hold: Hold, summary: str) -> None:
-    Event.objects.create(
+    event = Event(
         asset=hold.asset,
         kind=Event.Kind.HOLD,
         summary=summary,
@@ -193,5 +193,6 @@ def _record(actor: Actor, action: str, hold: Hold, summary: str) -> None:
         cause_id=hold.cause_id,
         data={"by": actor.name},
     )
+    prepared.insert(event)
     audit.record(actor, action, hold.asset, summary, cluster_id=hold.asset.cluster_id, hold=hold.pk)
     reconciler_control.wake(hold.asset.cluster_id)
