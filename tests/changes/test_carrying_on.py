@@ -14,7 +14,7 @@ from seatrial.changes.engine import phases, rollout
 from seatrial.changes.models import RestorePause, WaveVerdict
 from seatrial.changes.services import rollout_controls
 from seatrial.core import leases, streams, workers
-from tests.changes.lab import APPLY, JOB, MINUTE, ROLLBACK
+from tests.changes.lab import APPLY, FAIL, JOB, MINUTE, ROLLBACK
 from tests.changes.test_promise_2_once import Fuse, Killed
 from tests.world import SLOW
 
@@ -100,6 +100,17 @@ def test_a_change_that_is_called_off_during_the_turn_leaves_the_node_untouched(l
     assert (lab.steps("gpu1"), lab.held()) == ([], [])
 
 
+def test_a_failure_that_no_pass_has_seen_yet_keeps_the_next_node_untouched(lab):
+    lab.procedure(apply=[FAIL])
+    change = lab.begun("gpu[1-2]", "draining", waves={"canary": 2})
+    assert turn(change).signal == "failed"
+
+    assert turn(change, "gpu2").unit.phase == "baselining"
+
+    lab.work()
+    assert (lab.results(change), lab.steps("gpu2")) == (["rolled_back", "not_started"], [])
+
+
 def test_a_restore_that_is_not_settled_ends_the_turn(lab):
     change = lab.begun("gpu1", "draining")
     lab.at("/before/", after=lambda: RestorePause.objects.create(change=change))
@@ -136,7 +147,7 @@ def test_a_node_stays_held_for_its_wave_while_the_others_wait_for_a_worker(lab):
     assert WaveVerdict.objects.count() == 1
 
 
-def test_but_not_while_one_of_them_waits_for_a_job(lab):
+def test_a_node_is_not_held_for_its_wave_while_another_waits_for_a_job(lab):
     change = lab.begun("gpu[1-2]", "draining", waves={"canary": 2})
     lab.alter("gpu2", processes=JOB)
 

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from seatrial.changes import host_session
 from seatrial.changes.engine import phases, rollout
 from seatrial.changes.models import Target
+from seatrial.changes.verification import runs
 from seatrial.core import leases, workers
 from tests.changes.lab import MINUTE
 
@@ -42,6 +43,19 @@ def test_a_node_costs_few_queries_when_each_message_is_worked_in_turn(lab):
     assert queries(work) / 4 < 345
     assert (turns[Target.task], turns[phases.SIGNAL_TASK]) == (2 * 4, 2 * 4)
     assert lab.results(change) == ["passed"] * 4
+
+
+def test_nodes_that_wait_for_their_peers_are_woken_once(lab):
+    lab.fleet("gpu[1-4]")
+    run = runs.start(lab.operator, lab.cluster, "gpu[1-4]", "tiny")
+    *waiting, last = run.participants.values_list("pk", flat=True)
+    woken = []
+    lab.monkeypatch.setattr(leases, "wake", lambda rows: woken.extend(rows.values_list("pk")))
+
+    for pk in (*waiting, last):
+        runs.work_on_participant(pk)
+
+    assert sorted(woken) == [(pk,) for pk in waiting]
 
 
 def test_signals_that_a_pass_has_taken_cost_one_query_each(lab):

@@ -73,8 +73,8 @@ def _change_signalled_by(target_pk: int) -> QuerySet[Target, int]:
 def carry_on(lease: Lease[Target]) -> bool:
     """Moves a unit whose one node has ended a phase well, and leaves the lease with its worker.
 
-    It makes only moves that a pass would make whatever the rest of the change is doing. False if
-    this is not one, and then the worker signals as usual.
+    It makes only moves after which a pass would have nothing to decide. False if this is not one,
+    and then the worker signals as usual.
     """
     target, change = lease.row, lease.row.change
     if target.unit.phase not in _LEAD_STRAIGHT_ON or change.finds_cause or not target.is_alone:
@@ -84,6 +84,9 @@ def carry_on(lease: Lease[Target]) -> bool:
         [(state, change.ending)] = _lock_and_read_state(change.pk)
         if state not in Change.LIVE or restore_is_unsettled():
             return False
+        # A pass would first halt the change, and so keep this node from being touched.
+        if target.unit.phase == Phase.BASELINING and _unhandled_failure(change.pk):
+            return False
         with lease.commit():
             target.unit.change = change
             units.move_keeping_lease(target)
@@ -92,9 +95,14 @@ def carry_on(lease: Lease[Target]) -> bool:
 
 @prepared.rows
 def _lock_and_read_state(pk: int) -> QuerySet[Change, tuple[str, str]]:
-    return (
-        Change.objects.select_for_update(no_key=True).filter(pk=pk).values_list("state", "ending")
-    )
+    locked = Change.objects.select_for_update(no_key=True).filter(pk=pk)
+    return locked.values_list("state", "ending")
+
+
+@prepared.first
+def _unhandled_failure(change_pk: int) -> QuerySet[Target, int]:
+    failed = Target.objects.filter(change=change_pk, signal__in=[Signal.FAILED, Signal.UNSAFE])
+    return failed.order_by().values_list("pk", flat=True)
 
 
 @prepared.rows

@@ -56,21 +56,28 @@ def why_wait(measurement: Measurement) -> str | None:
     patience = timedelta(seconds=3 * run.suite.longest_s)
     if run.cancelled_at or timezone.now() > measurement.ended_at + patience:
         return None
-    own = Measurement.objects.filter(participant=OuterRef("pk"))
-    ended = own.exclude(ended_at=None)
     if wave_id := wave_of(measurement):
         live = controls_of(wave_id).exclude(state=State.DONE)
-        behind = live.exclude(Exists(ended.filter(pk__gt=measurement.pk)))
+        behind = live.exclude(Exists(_ended().filter(pk__gt=measurement.pk)))
         return FOR_CONTROLS if behind.exists() else None
     if measurement.stage == Stage.ALONE and not stored_samples.earlier(measurement):
-        # Do not wait for a peer that is itself waiting for capacity or for a job to end.
         subjects = run.participants.filter(part=Participant.Part.SUBJECT)
         if entry := measurement.participant.entries.first():
             # Later nodes may need its capacity, to be checked across nodes in their turn.
             subjects = subjects.filter(entries__cross_check=entry.cross_check_id)
-        coming = subjects.filter(Q(activity="") | Exists(own)).exclude(state=State.DONE)
-        return FOR_PEERS if coming.exclude(Exists(ended)).exists() else None
+        return FOR_PEERS if _any_to_come(subjects) else None
     return None
+
+
+def _any_to_come(subjects: QuerySet[Participant]) -> bool:
+    """Leaves out a peer that is itself waiting for capacity or for a job to end."""
+    own = Measurement.objects.filter(participant=OuterRef("pk"))
+    coming = subjects.filter(Q(activity="") | Exists(own)).exclude(state=State.DONE)
+    return coming.exclude(Exists(_ended())).exists()
+
+
+def _ended() -> QuerySet[Measurement]:
+    return Measurement.objects.filter(participant=OuterRef("pk")).exclude(ended_at=None)
 
 
 def wake_controls(measurement: Measurement) -> None:
@@ -91,8 +98,7 @@ def _another_will_announce(run: Run) -> bool:
     """Whether all still wait for a node. Waking all after each would cost a turn for every pair."""
     if run.suite.across:
         return False  # each waits only for the nodes that it is checked with
-    subjects = run.participants.filter(part=Participant.Part.SUBJECT, state=State.MEASURING)
-    return subjects.filter(measurements__round=1, measurements__ended_at=None).exists()
+    return _any_to_come(run.participants.filter(part=Participant.Part.SUBJECT))
 
 
 def wake_waiting(
