@@ -35,9 +35,11 @@ def checked(response: httpx.Response, status: int = 200) -> Any:
 
 
 @contextmanager
-def client(url: str, header: str, value: str) -> Iterator[httpx.Client]:
+def client(url: str, header: str, value: str, *, idle_s: float = 4) -> Iterator[httpx.Client]:
+    """It must give up an idle connection before the server does, or a request could be reset."""
     headers = {header: value, "Accept-Encoding": "identity"}
     options: dict[str, Any] = {"timeout": 1800, "follow_redirects": True, "trust_env": False}
+    options["limits"] = httpx.Limits(keepalive_expiry=idle_s)
     with httpx.Client(base_url=url, headers=headers, **options) as made:
         if header == "Cookie":
             # A redirect keeps only what is in the jar.

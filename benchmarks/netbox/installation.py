@@ -48,6 +48,7 @@ print(f"nbt_{token.key}.{token.token}", browser.cookies["sessionid"].value)
 """
 # As in the gunicorn.py that NetBox ships.
 _GUNICORN = ["--workers=5", "--threads=3", "--timeout=120", "--no-control-socket"]
+_IDLE_S = 1  # gunicorn closes a connection after two
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,9 @@ def stack() -> Iterator[Stack]:
             "NetBox",
             [web, worker, netbox.postgresql.server, netbox.redis.server],
             url,
-            held.enter_context(client(f"{url}/api", "Authorization", f"Bearer {token}")),
-            held.enter_context(client(url, "Cookie", f"sessionid={session}")),
+            held.enter_context(
+                client(f"{url}/api", "Authorization", f"Bearer {token}", idle_s=_IDLE_S)
+            ),
+            held.enter_context(client(url, "Cookie", f"sessionid={session}", idle_s=_IDLE_S)),
             netbox.environment,
         )
