@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from django.db.models import Q
 from django.utils import timezone
@@ -16,7 +16,7 @@ from seatrial.core import streams
 from seatrial.core.leases import Lease, Wait
 from seatrial.inventory.connectors.hosts import host_for, host_of
 from seatrial.inventory.connectors.protocol import Host, HostError, HostTimeout
-from seatrial.inventory.formats.snapshot import Snapshot
+from seatrial.inventory.formats.snapshot import Snapshot, Usage
 from seatrial.inventory.ingest import ingest, note_unreachable
 from seatrial.inventory.models import Asset, Hold
 from seatrial.inventory.scheduling import occupancy
@@ -27,6 +27,9 @@ ASK_SCHEDULER_EVERY_S = 15
 RETRY_S, LONGEST_RETRY_S = 5, 60
 # For this long, what a host has just said need not be asked again in the same turn.
 A_MOMENT = timedelta(seconds=2)
+
+Answer = TypeVar("Answer", Snapshot, Usage)
+Said = TypeVar("Said")
 
 
 class GiveUp(Exception):
@@ -45,14 +48,6 @@ class Boot(NamedTuple):
 
 
 @dataclass
-class _Reading:
-    snapshot: Snapshot
-    asked_at: datetime
-    answered_at: datetime = field(default_factory=timezone.now)
-    recorded: bool = False
-
-
-@dataclass
 class HostSession:
     lease: Lease[Any]
     node: Asset
@@ -65,7 +60,8 @@ class HostSession:
     interrupt_occupants: Callable[[Occupancy], None] | None = None
     # Called each time that a running step is asked for its output. It may raise `Wait`.
     while_running: Callable[[], None] = lambda: None
-    _reading: _Reading | None = field(default=None, init=False)
+    # What the host has said in this turn, and when.
+    _snapshot: tuple[Snapshot, datetime] | None = field(default=None, init=False)
     _boot: tuple[Boot, datetime] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -88,17 +84,21 @@ class HostSession:
 
         With `reuse`, a snapshot from a moment ago will do, unless a step has run since.
         """
-        reading = self._read_host(reuse=reuse)
-        self._record(reading)
-        return reading.snapshot
+        if reuse and (snapshot := _if_recent(self._snapshot)):
+            return snapshot
+        at, snapshot = timezone.now(), self._ask(lambda: self.host.snapshot())
+        self._snapshot = snapshot, timezone.now()
+        with self.lease.commit():
+            ingest(self.node, snapshot, at=at)
+        return snapshot
 
     def note_step(self, boot: Boot | None) -> None:
         """A step may have changed anything. `boot` is the node's, if the step's journal gave it."""
-        self._reading, self._boot = None, boot and (boot, timezone.now())
+        self._snapshot, self._boot = None, boot and (boot, timezone.now())
 
     def recent_boot(self) -> Boot | None:
         """The node's, if it told this turn a moment ago."""
-        return self._boot[0] if self._boot and _is_recent(self._boot[1]) else None
+        return _if_recent(self._boot)
 
     def require_no_jobs(self) -> None:
         """Raises `Wait` unless the schedulers show it empty. They see jobs not yet on a GPU."""
@@ -111,36 +111,30 @@ class HostSession:
             raise Closing(found.why_not_empty, 1)
         raise Wait(found.why_not_empty, 2 if found.closing else ASK_SCHEDULER_EVERY_S)
 
-    def require_empty(self, *, reuse: bool = False) -> Snapshot:
+    def require_empty(self, *, reuse: bool = False) -> Usage:
         """The schedulers are always asked. Never `reuse` before a step that could harm a job."""
         self.require_no_jobs()
-        reading = self._read_host(reuse=reuse)
         if self.node.unreachable:
-            self._record(reading)
-        if reason := reading.snapshot.why_busy():
+            usage = self.snapshot().usage()  # so that the inventory hears that it is back
+        elif reuse and (snapshot := _if_recent(self._snapshot)):
+            usage = snapshot.usage()
+        else:
+            usage = self._ask(lambda: self.host.usage())
+        if reason := usage.why_busy():
             raise Wait(reason)
-        return reading.snapshot
+        return usage
 
-    def _read_host(self, *, reuse: bool) -> _Reading:
-        if reuse and self._reading and _is_recent(self._reading.answered_at):
-            return self._reading
-        at, self._reading, self._boot = timezone.now(), None, None
+    def _ask(self, call: Callable[[], Answer]) -> Answer:
+        self._snapshot = self._boot = None
         try:
-            snapshot = self.host.snapshot()
+            answer = call()
         except HostError as error:
             with self.lease.commit():
                 note_unreachable(self.node, str(error))
             self.wait_for_contact(error)
-        if snapshot.boot_id and snapshot.epoch:
-            self._boot = Boot(snapshot.boot_id, snapshot.epoch), timezone.now()
-        self._reading = _Reading(snapshot, at)
-        return self._reading
-
-    def _record(self, reading: _Reading) -> None:
-        if not reading.recorded:
-            with self.lease.commit():
-                ingest(self.node, reading.snapshot, at=reading.asked_at)
-            reading.recorded = True
+        if answer.boot_id and answer.epoch:
+            self._boot = Boot(answer.boot_id, answer.epoch), timezone.now()
+        return answer
 
     def wait_for_contact(self, error: HostError, runs_on: str = "node") -> NoReturn:
         # The reason stays the same whatever the error, so that its age is that of the outage.
@@ -165,8 +159,8 @@ class HostSession:
         say(self.log_stream, line)
 
 
-def _is_recent(at: datetime) -> bool:
-    return timezone.now() <= at + A_MOMENT
+def _if_recent(heard: tuple[Said, datetime] | None) -> Said | None:
+    return heard[0] if heard and timezone.now() <= heard[1] + A_MOMENT else None
 
 
 def _awaits_resume(node: Asset) -> bool:

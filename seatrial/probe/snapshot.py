@@ -58,6 +58,19 @@ def take(
     }
 
 
+def usage(state: Path, *, root: Path | None = None) -> dict[str, Any]:
+    """The `usage` request: the part of a snapshot that decides whether a step may start."""
+    root = root or system.default_root()
+    operator_driver.expose(state, root)
+    survey = Survey().run_for_usage()
+    return {
+        "boot_id": system.boot_id(root),
+        "epoch": _epoch(state),
+        "gpu_processes": processes.using_gpus(root, survey),
+        "problems": survey.problems[:256],
+    }
+
+
 def _flattened(
     remapped_rows: dict[str, Any] | None = None, fabric: dict[str, Any] | None = None, **gpu: Any
 ) -> dict[str, Any]:

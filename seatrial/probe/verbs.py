@@ -32,6 +32,10 @@ def answer(state: Path, verb: str, arguments: dict[str, Any]) -> dict[str, Any]:
         from seatrial.probe.snapshot import take
 
         return take(state)
+    if verb == "usage":
+        from seatrial.probe.snapshot import usage
+
+        return usage(state)
     if verb == "telemetry":
         from seatrial.probe import telemetry
 

@@ -32,7 +32,7 @@ def turn(change, name="gpu1"):
 
 def count_calls(lab):
     calls = Counter()
-    for verb in ("snapshot", "start", "follow"):
+    for verb in ("snapshot", "usage", "start", "follow"):
         lab.intercept(verb, lambda call, *_, verb=verb: calls.update([verb]) or call())
     return calls
 
@@ -61,8 +61,9 @@ def test_a_host_is_read_before_each_disruptive_step_and_asked_nothing_twice(lab)
     calls = count_calls(lab)
 
     assert lab.work(change) == "completed"
-    # To drain, before each of three steps, to confirm, and to see that this still holds at the end.
-    assert calls == {"snapshot": 6, "start": 5, "follow": 5}
+    # Its usage to drain and before each step. Its versions before, after and at the end.
+    calls["snapshot"] -= calls["usage"]  # a simulated host answers one from the other
+    assert calls == {"usage": 4, "snapshot": 3, "start": 5, "follow": 5}
 
 
 def test_a_snapshot_that_is_no_longer_fresh_is_taken_again(lab):

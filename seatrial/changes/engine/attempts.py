@@ -112,10 +112,10 @@ def _gate(
                 turn, renew = target.unit.turn, session.lease.renew
                 announce(Disruption(target.asset, target.change, purpose, turn, renew))
             _require_others_empty(session, target, purpose, spec)
-        snapshot = session.require_empty()
+        usage = session.require_empty()
         if purpose == Purpose.APPLY and position == 0 and any(map(_may_reset_gpus, specs)):
             # It would come into effect with the change, be blamed on it, and outlast a rollback.
-            for problem in snapshot.problems:
+            for problem in usage.problems:
                 if problem.kind == "mig_pending":
                     raise GiveUp(problem.detail)
 

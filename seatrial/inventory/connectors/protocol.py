@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import AfterValidator, BaseModel, Field
 
 from seatrial.core.text import printable
-from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot, Word
+from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot, Usage, Word
 from seatrial.inventory.formats.telemetry import Telemetry
 
 
@@ -179,6 +179,8 @@ class Host(Protocol):
     """Each call raises `HostError` or returns, well within a worker's lease."""
 
     def snapshot(self) -> Snapshot: ...
+
+    def usage(self) -> Usage: ...
 
     def telemetry(self, past_s: int = 0) -> Telemetry:
         """The current reading, and those of the last `past_s` seconds if the host keeps any."""

@@ -29,7 +29,7 @@ from seatrial.inventory.connectors.protocol import (
     Started,
 )
 from seatrial.inventory.connectors.subprocess_io import ProcessResult, exchange
-from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot
+from seatrial.inventory.formats.snapshot import Reported, Sentence, Snapshot, Usage
 from seatrial.inventory.formats.telemetry import Telemetry
 
 # Both must fit in one lease: a worker may follow a step and take a snapshot before renewing it.
@@ -37,7 +37,7 @@ SNAPSHOT_S, STEP_S = 60, 30
 # Longer than the probe waits for NVML, and short enough for a poll to end within its minute.
 TELEMETRY_S = 45
 # More calls soon follow these. A poll of the fleet must not leave a session open to every node.
-_OPEN_A_SESSION = ("start", "follow")
+_OPEN_A_SESSION = ("usage", "start", "follow")
 # Steps on this machine get none of the console's credentials.
 _LOCAL_VARIABLES = ("HOME", "LANG", "LD_LIBRARY_PATH", "LOGNAME", "PATH", "SEATRIAL_ROOT", "USER")
 
@@ -64,6 +64,9 @@ class ProbedHost:
 
     def snapshot(self) -> Snapshot:
         return self._call_probe(_Reply[Snapshot], "snapshot", SNAPSHOT_S)
+
+    def usage(self) -> Usage:
+        return self._call_probe(_Reply[Usage], "usage", SNAPSHOT_S)
 
     def telemetry(self, past_s: int = 0) -> Telemetry:
         return self._call_probe(_Reply[Telemetry], "telemetry", TELEMETRY_S)

@@ -190,6 +190,22 @@ class Software(Reported):
 BySubject = Annotated[dict[Word, Sentence | None], Field(max_length=256)]
 
 
+class Usage(Reported):
+    """The part of a snapshot that decides whether a step may start. It is far quicker to read."""
+
+    boot_id: Word | None = None
+    epoch: Word | None = None
+    gpu_processes: Annotated[list[Process], Field(max_length=1024)] | None = None
+    problems: list[Problem] = Field(default=[], max_length=256)  # with any pending MIG mode
+
+    def why_busy(self) -> str | None:
+        if self.gpu_processes is None:
+            return "Cannot tell whether anything is using the GPUs"
+        if self.gpu_processes:
+            return f"GPUs are in use by {some([str(each) for each in self.gpu_processes], 3)}"
+        return None
+
+
 class Snapshot(Reported):
     format: Literal[1] = 1
     hostname: Word | None = None
@@ -219,12 +235,11 @@ class Snapshot(Reported):
     xids: Annotated[list[Xid], Field(max_length=1024)] | None = None
     problems: list[Problem] = Field(default=[], max_length=256)
 
+    def usage(self) -> Usage:
+        return Usage.model_construct(**{name: getattr(self, name) for name in Usage.model_fields})
+
     def why_busy(self) -> str | None:
-        if self.gpu_processes is None:
-            return "Cannot tell whether anything is using the GPUs"
-        if self.gpu_processes:
-            return f"GPUs are in use by {some([str(each) for each in self.gpu_processes], 3)}"
-        return None
+        return self.usage().why_busy()
 
     def running(self, component: str) -> str | None:
         """The running version. Devices that differ give a list, which equals no single version."""

@@ -82,14 +82,9 @@ class Survey:
 
     def run(self, *more_fields: str) -> Survey:
         with closing(self.reader):
-            try:
-                self.reader.open()
-            except NvmlError as error:
-                self.failure = error.kind
-                self._note(error, "init", None)
+            if not self._open():
                 return self
-            self.count = self._ask("count")
-            self.gpus_complete = self.migs_complete = self.pids_complete = self.count is not None
+            self.gpus_complete = self.migs_complete = self.count is not None
             self.driver_version = self._ask("driver_version")
             self.cuda_version = self._ask("cuda_version")
             for index in range(self.count or 0):
@@ -98,6 +93,34 @@ class Survey:
             self.gpus_complete = False
         self._note_linkless()
         return self
+
+    def run_for_usage(self) -> Survey:
+        """Asks only what runs on each GPU, and whether a MIG mode is pending."""
+        with closing(self.reader):
+            self._open()
+            for index in range(self.count or 0):
+                enabled = self._ask("mig_enabled", index)
+                if enabled is not None:
+                    self._mig_pending({"index": index, "mig_enabled": enabled})
+                self._read_pids(index)
+        return self
+
+    def _open(self) -> bool:
+        try:
+            self.reader.open()
+        except NvmlError as error:
+            self.failure = error.kind
+            self._note(error, "init", None)
+            return False
+        self.count = self._ask("count")
+        self.pids_complete = self.count is not None
+        return True
+
+    def _read_pids(self, index: int) -> list[int]:
+        pids: list[int] | None = self._ask("processes", index)
+        self.pids.update(pids or [])
+        self.pids_complete &= pids is not None
+        return pids or []
 
     def _note_linkless(self) -> None:
         """Records "no NVLink is up" where NVML reports the links as unsupported.
@@ -115,13 +138,11 @@ class Survey:
         gpu = {"index": index, **{name: self._ask(name, index) for name in fields}}
         gpu["mig_pending"] = None if gpu["mig_enabled"] is None else self._mig_pending(gpu)
         instances = self._ask("mig_devices", index) if gpu["mig_enabled"] else []
-        pids = self._ask("processes", index)
+        pids = self._read_pids(index)
         if index in self._await_reset:
             gpu["recovery_action"] = gpu.get("recovery_action") or _RESET
-        self.pids.update(pids or [])
         if pids and gpu["pci_bus_id"]:
             self.pids_by_gpu[gpu["pci_bus_id"]] = pids
-        self.pids_complete &= pids is not None
         if self._abandoned.get(index) == "gpu_lost":
             return
         self.gpus_complete &= gpu["uuid"] is not None

@@ -27,7 +27,7 @@ from seatrial.inventory.connectors.protocol import (
 from seatrial.inventory.connectors.simulated import programs, sensors
 from seatrial.inventory.connectors.simulated.machine import Machine
 from seatrial.inventory.connectors.simulated.workloads import Scene
-from seatrial.inventory.formats.snapshot import Snapshot
+from seatrial.inventory.formats.snapshot import Snapshot, Usage
 from seatrial.inventory.formats.telemetry import Telemetry
 
 _HANG_STEP_S = 0.5
@@ -113,6 +113,9 @@ class SimulatedHost:
     def snapshot(self) -> Snapshot:
         with self._reach(changing=False) as state:
             return state.machine.snapshot()
+
+    def usage(self) -> Usage:
+        return self.snapshot().usage()
 
     def telemetry(self, past_s: int = 0) -> Telemetry:
         with self._reach() as state:
