@@ -29,6 +29,8 @@ _GPUS_UNUSABLE = {
     *("no_nvml", "driver_not_loaded", "library_mismatch"),
     *("gpu_lost", "reset_required", "hung"),
 }
+# The node's fields that even an unchanged report may alter.
+_OF_EVERY_REPORT = ("observed_at", "unreachable", "host_identity")
 # What may differ between two snapshots of a node that has not changed. `pushed` validates these
 # apart from the rest.
 FLEETING = ("boot_id", "epoch", "gpu_processes", "xids")
@@ -82,7 +84,7 @@ def ingest_reports(
             intake.node.nvlink_fabric = fabric
     for intake in intakes:
         intake.node.observed_at = intake.at
-        intake.node.save()
+        intake.node.save(update_fields=None if changed else _OF_EVERY_REPORT)
     for intake, _ in changed:
         nvlink_domains.assign_domain(intake.node, intake.at)
     _take_links(reports, last_read, changed=bool(changed))
