@@ -118,7 +118,8 @@ class NodeFinder:
 
     `names` are those that will be asked for. Without them any may be, and every asset is read.
     `hardware` is what has reported under each. With `by_hostname`, a name that no node has may be
-    what just one of them calls itself.
+    what just one of them calls itself. `named` are the assets of exactly these names, if the caller
+    has read them already.
     """
 
     def __init__(
@@ -128,6 +129,7 @@ class NodeFinder:
         hardware: Mapping[str, Hardware] | None = None,
         *,
         by_hostname: bool = True,
+        named: Iterable[Asset] | None = None,
     ) -> None:
         self._reports = dict.fromkeys(names or (), UNKNOWN) | dict(hardware or {})
         self._fields = ["name", "address", "hostname"] if by_hostname else ["name", "address"]
@@ -135,11 +137,9 @@ class NodeFinder:
         self._cluster, self._reads_all = cluster, names is None or len(self._reports) > _MANY
         if names is None:
             self._assets = self._assets.select_related("rack", "pool", "nvlink_domain")
-        named = (
-            self._assets
-            if self._reads_all
-            else self._assets.filter(name__in=_storable(self._reports))
-        )
+        if named is None:
+            asked = Q() if self._reads_all else Q(name__in=_storable(self._reports))
+            named = self._assets.filter(asked)
         self._exact = {each.name: each for each in named}
 
     def find(self, name: str) -> Asset | None:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from django.db import transaction
 
+from seatrial.core import bulk_writes
 from seatrial.core.text import count
 from seatrial.inventory import reports_again
 from seatrial.inventory.fabric import link_roles, port_names
@@ -159,7 +160,7 @@ class _SubnetUpdate:
                 self.ends[guid, number] = port
         graph.ports += new
         link_roles.match_hosts(graph, simulated=self.simulated)
-        Port.objects.bulk_create(new)
+        bulk_writes.insert(new)
 
     def _has_changed_since(self, port: Port) -> bool:
         link = self.graph.link_at(port)

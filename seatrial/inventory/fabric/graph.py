@@ -9,6 +9,7 @@ from typing import Any, Self
 from django.db import models
 from django.db.models import Q
 
+from seatrial.core import bulk_writes
 from seatrial.core.services import clusters
 from seatrial.inventory.fabric import link_errors
 from seatrial.inventory.faults import from_readings
@@ -205,15 +206,11 @@ class Graph:
             if not link.history or link.history[-1][1] != words:
                 latest = [link.changed_at.timestamp(), words]
                 self.set(link, history=[*link.history, latest][-_CONDITIONS_KEPT:])
-        for model, rows in self._dirty.items():
-            # An upsert, since bulk_update's CASE for each row and field takes minutes at this size.
-            fields = [each.name for each in model._meta.concrete_fields if not each.primary_key]
-            model._base_manager.bulk_create(
-                rows.values(), update_conflicts=True, update_fields=fields, unique_fields=["pk"]
-            )
+        for rows in self._dirty.values():
+            bulk_writes.update(rows.values())
         self._dirty.clear()
-        Link.objects.bulk_create(link for link in self._links if link.pk is None)
-        Event.objects.bulk_create(event for event in self.events if event.pk is None)
+        bulk_writes.insert(link for link in self._links if link.pk is None)
+        bulk_writes.insert(event for event in self.events if event.pk is None)
         while self._flapped:
             from_readings.link_flapping(self._flapped.pop(), self.at)
 

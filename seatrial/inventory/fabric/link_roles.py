@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from seatrial.core.services import clusters
 from seatrial.inventory.fabric import comparison, layout, topology
 from seatrial.inventory.fabric.graph import UP, Graph
 from seatrial.inventory.formats.host_names import short_name
@@ -19,6 +20,15 @@ _FEWEST_PEERS = 3
 
 def sweep() -> None:
     """Review clusters whose links have changed. This is too slow to do for each node's report."""
+    for cluster_id in sorted(_due()):
+        with transaction.atomic():
+            clusters.lock(cluster_id)
+            # It may have waited for an import of the fabric, which reviews every link itself.
+            if cluster_id in _due():
+                review(cluster_id)
+
+
+def _due() -> set[int]:
     due = set(Link.objects.filter(reviewed=False).order_by().values_list("cluster", flat=True))
     strays = Port.objects.filter(asset=None)
     if strays.exists():
@@ -27,8 +37,7 @@ def sweep() -> None:
         for cluster_id, host in set(named.values_list("cluster", "host")):
             if Link.objects.filter(cluster=cluster_id, a__in=strays.filter(host=host)).exists():
                 due.add(cluster_id)
-    for cluster_id in sorted(due):
-        review(cluster_id)
+    return due
 
 
 @transaction.atomic

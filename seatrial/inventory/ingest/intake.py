@@ -7,6 +7,7 @@ from datetime import datetime
 
 from django.db import models
 
+from seatrial.core import bulk_writes
 from seatrial.inventory.models import Asset, Device, Event, Hold, Port
 
 # The devices that a report lists, by kind and UID.
@@ -46,8 +47,8 @@ def save_new(intakes: Iterable[Intake]) -> None:
             is_child = isinstance(row, Device) and row.kind == Device.Kind.MIG
             by_kind[type(row), is_child].append(row)
         intake.new_rows.clear()
-    for (model, _), rows in sorted(by_kind.items(), key=lambda x: (x[0][0] is not Device, x[0][1])):
-        model._base_manager.bulk_create(rows)
+    for _, rows in sorted(by_kind.items(), key=lambda x: (x[0][0] is not Device, x[0][1])):
+        bulk_writes.insert(rows)
 
 
 def assign(row: models.Model, values: dict[str, object]) -> dict[str, object]:

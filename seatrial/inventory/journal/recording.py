@@ -12,7 +12,7 @@ from functools import partial
 
 from django.db.models import Max
 
-from seatrial.core import batched_writes
+from seatrial.core import batched_writes, bulk_writes
 from seatrial.core.actors import Actor
 from seatrial.core.models import Cluster
 from seatrial.inventory.journal import tables
@@ -74,7 +74,7 @@ class Recorder:
             self.steps.append(step.pk)
             for entry in entries:
                 entry.step = step
-            JournalEntry.objects.bulk_create(entries, 2000)
+            bulk_writes.insert(entries)
         self.seen.clear()
         self.known_assets.update(x.row for x in entries if x.table == tables.ASSETS.name)
 

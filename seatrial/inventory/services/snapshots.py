@@ -90,12 +90,15 @@ def _check(actor: Actor, sent: Sequence[Sent]) -> None:
 def _known(cluster: Cluster, sent: Sequence[Sent]) -> dict[str, Asset]:
     outlines = {each.name: each.pushed.outline for each in sent}
     hardware = {name: identity.Hardware.of(it.gpus, it.nics) for name, it in outlines.items()}
-    found, doubtful = identity.NodeFinder(cluster, hardware, hardware).match()
+    rows = Asset.all_objects.filter(cluster=cluster).select_related("rack", "pool").order_by("pk")
+    locked = rows.select_for_update(no_key=True, of=["self"])
+    # Nearly every node is sent under its own name, and so is read only once.
+    by_id = {node.pk: node for node in locked.filter(name__in=list(hardware))}
+    found, doubtful = identity.NodeFinder(cluster, hardware, hardware, named=by_id.values()).match()
     if doubtful:
         raise Invalid(f"Several nodes could be {some(doubtful)}. Give the full names.")
-    rows = Asset.all_objects.filter(pk__in=[node.pk for node in found.values()]).order_by("pk")
-    locked = rows.select_for_update(no_key=True, of=["self"]).select_related("rack", "pool")
-    by_id = {node.pk: node for node in locked}
+    if others := {node.pk for node in found.values()} - by_id.keys():
+        by_id |= {node.pk: node for node in locked.filter(pk__in=others)}
     known = {name: by_id[node.pk] for name, node in found.items()}
     for node in known.values():
         nodes.require_real(node)

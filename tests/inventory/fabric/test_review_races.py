@@ -1,5 +1,6 @@
 """A review locks the nodes that there are. One that is discovered meanwhile does not wait."""
 
+from seatrial.core.services import clusters
 from seatrial.inventory.fabric import link_roles
 from seatrial.inventory.models import Link
 from seatrial.inventory.models.fabric import LinkQuerySet
@@ -24,6 +25,23 @@ def test_a_node_that_comes_while_the_fabric_is_read_does_not_break_it(world, mon
 
     assert Link.objects.filter(a__asset__name="late").exists()
     assert not Link.objects.filter(a__asset__name="early", reviewed=False).exists()
+
+
+def test_a_sweep_that_waited_for_another_review_does_not_repeat_it(world, monkeypatch):
+    world.fleet("gpu1")
+    lock, reviews = clusters.lock, []
+
+    def after_an_import(cluster_id):
+        Link.objects.update(reviewed=True)
+        reviews.append("the import's")
+        lock(cluster_id)
+
+    monkeypatch.setattr(clusters, "lock", after_an_import)
+    monkeypatch.setattr(link_roles, "review", reviews.append)
+
+    link_roles.sweep()
+
+    assert reviews == ["the import's"]
 
 
 def test_a_node_that_comes_after_the_fabric_was_read_is_left_for_the_next(world, monkeypatch):
