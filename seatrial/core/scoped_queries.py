@@ -23,7 +23,7 @@ Shape = int | type
 def rows(
     build: Callable[Concatenate[Actor, Arguments], QuerySet[Any, Row]],
 ) -> Callable[Concatenate[Actor, Arguments], list[Row]]:
-    """As `prepared.rows`, for a function that takes the actor first, and may take lists too.
+    """As `prepared.rows`, for a function that takes the actor first, and lists for `__in`.
 
     The function may ask the actor for its rights, but not who it is.
     """
@@ -37,6 +37,7 @@ def rows(
 
     @wraps(build)
     def run(actor: Actor, /, *arguments: Any) -> list[Row]:
+        arguments = tuple(_padded(each) if isinstance(each, list) else each for each in arguments)
         flat = [x for each in arguments for x in (each if isinstance(each, list) else [each])]
         # What a team's owner may see depends on the time.
         if actor.ownerships or any(map(_overflows, flat)):
@@ -49,6 +50,11 @@ def rows(
             return []
 
     return run  # type: ignore[return-value]
+
+
+def _padded(items: list[Any]) -> list[Any]:
+    """To a power of two, since PostgreSQL keeps a plan for each length on each connection."""
+    return items + items[-1:] * (2 ** (len(items) - 1).bit_length() - len(items))
 
 
 def _regrouped(placeholders: Iterator[Any], shapes: tuple[Shape, ...]) -> Iterator[Any]:

@@ -46,7 +46,7 @@ def test_an_owner_loses_a_node_as_its_allocation_ends(world):
 def test_each_call_reads_the_rows_as_they_are_for_its_own_arguments(world):
     now = timezone.now()
     a, b = (Asset.objects.create(cluster=world.cluster, name=x, observed_at=now) for x in "ab")
-    for ids, shown in ([a.pk], ["a"]), ([b.pk], ["b"]), ([], []), ([b.pk, a.pk], ["a", "b"]):
+    for ids, shown in ([a.pk], ["a"]), ([b.pk], ["b"]), ([], []), ([b.pk, 0, a.pk], ["a", "b"]):
         assert names(world.viewer, ids) == shown
     assert read_lately(world.viewer, now + timedelta(minutes=59)) == [a, b]
     assert read_lately(world.viewer, now + timedelta(minutes=61)) == []
