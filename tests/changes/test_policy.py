@@ -11,6 +11,7 @@ from seatrial.changes.services import approval, comments, planning, policy, wind
 from seatrial.core.actors import Actor
 from seatrial.core.errors import Conflict, Forbidden, Invalid
 from seatrial.core.models import Role
+from seatrial.core.permissions import Permission
 from seatrial.core.services import clusters, people, sso
 from tests.world import GOOD, SLOW
 
@@ -218,3 +219,12 @@ def test_the_database_refuses_to_rewrite_what_was_approved(lab, model):
 
     with pytest.raises(IntegrityError, match="append-only"), transaction.atomic():
         model.objects.update(id=F("id"))
+
+
+def test_more_reviewers_take_no_more_queries(world, django_assert_num_queries):
+    for name in ("ada", "bo"):
+        world.person(name, Role.APPROVER)
+    with django_assert_num_queries(2):
+        found = policy.reviewers(world.cluster.pk, [], [])
+    assert sorted(each.name for each in found) == ["ada", "approver", "bo"]
+    assert all(each.can(Permission.APPROVE, world.cluster.pk) for each in found)

@@ -10,7 +10,7 @@ from seatrial.changes.formats.procedure import RISKS
 from seatrial.changes.models import Policy
 from seatrial.changes.recurrence import Span
 from seatrial.core import audit
-from seatrial.core.actors import Actor
+from seatrial.core.actors import Actor, Via
 from seatrial.core.errors import Invalid
 from seatrial.core.models import Cluster, Grant, GroupRole, Role, Team, User
 from seatrial.core.permissions import Permission
@@ -61,7 +61,7 @@ def reviewers(cluster_id: int, teams: Iterable[Team], authors: Iterable[User]) -
     users = User.objects.filter(pk__in=grants.values("user"), is_active=True)
     users = users.exclude(pk__in=[author.pk for author in authors]).select_related("identity")
     return [
-        Actor.of(user)
+        Actor(user, Via.WEB, tuple(user.grants.all()))
         for user in users.prefetch_related("grants")
         if user.has_usable_password() or hasattr(user, "identity")
     ]
