@@ -88,7 +88,7 @@ def _visible(actor: Actor) -> QuerySet[Asset]:
 def node_list(request: Request) -> HttpResponse:
     census = FleetTotals.of(request.actor)
     # The table reads each page's statuses and drivers. They are slow to add to the list's query.
-    picks_by_them = request.GET.get("status") or request.GET.get("sort")
+    picks_by_them = request.GET.get("status") or "sort" in request.GET
     found = listing(
         request,
         hardware.nodes(request.actor) if picks_by_them else _visible(request.actor),

@@ -169,6 +169,7 @@ def test_the_list_of_nodes_sorts_and_filters_by_what_it_reads_for_each_page(worl
     assert {"a", "service", "Vision", GOOD} <= set(first)
     assert {"b", "Held", OLD} <= set(second)
     assert rows(sort="driver") == rows(sort="status") == rows(sort="-name") == [second, first]
+    assert rows(sort=["driver", ""]) == [second, first]
     assert rows(status="held") == [second]
 
 
