@@ -10,6 +10,7 @@ from django.utils import timezone
 from django_otp import oath
 
 from seatrial.core import audit
+from seatrial.core.actors import Actor
 from seatrial.core.models import AuditEntry, User
 from seatrial.core.services import lockouts, people, sign_ins, totp
 from tests.world import PASSWORD
@@ -39,6 +40,18 @@ def recovery(world):
     codes = totp.enrol(world.viewer, SECRET, code())
     wait(world, minutes=1)
     return codes
+
+
+def test_a_session_of_release_0_1_0_lasts_until_the_password_changes(world, settings):
+    """It had Django's own session engine and backend."""
+    ours, settings.SESSION_ENGINE = settings.SESSION_ENGINE, "django.contrib.sessions.backends.db"
+    client = Client()
+    client.force_login(world.viewer.user, "django.contrib.auth.backends.ModelBackend")
+    settings.SESSION_ENGINE = ours
+    assert is_in(client)
+
+    people.set_password(Actor.shell(), world.viewer.user, "another long password")
+    assert not is_in(client)
 
 
 def test_wrong_passwords_lock_one_name_at_one_address_for_a_while(world):
