@@ -16,6 +16,8 @@ from django.urls import get_resolver
 from seatrial.console.sockets.protocol import LimitedProtocol
 from seatrial.core.errors import Conflict
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 def listen(host: str, port: int) -> socket.socket:
     """Binds the port. Call it before anything slow. Port 0 picks a free one."""
@@ -61,18 +63,14 @@ def serve(listener: socket.socket, on_ready: Callable[[], None], processes: int 
     """
     server = uvicorn.Server(configure())
     # uvicorn raises the signal again once it has stopped, which would skip the caller's clean-up.
-    before = {
-        each: signal.signal(each, server.handle_exit) for each in (signal.SIGINT, signal.SIGTERM)
-    }
+    before = {each: signal.signal(each, server.handle_exit) for each in _STOP_SIGNALS}
     others = _fork(server, listener, processes - 1) if processes > 1 else []
     try:
         on_ready()
         server.run([listener])
     finally:
-        for other in others:
-            other.terminate()
-        for other in others:
-            other.join()
+        if others:
+            _stop(others)
         for each, handler in before.items():
             signal.signal(each, handler)
     if status := next((other.exitcode for other in others if other.exitcode), None):
@@ -98,6 +96,16 @@ def _fork(server: uvicorn.Server, listener: socket.socket, count: int) -> list[B
         other.start()
     _when_one_ends(others, lambda: setattr(server, "should_exit", True))
     return others
+
+
+def _stop(others: list[BaseProcess]) -> None:
+    """Waits for their requests to end. One more signal ends this process, and so them, at once."""
+    for each in _STOP_SIGNALS:
+        signal.signal(each, signal.SIG_DFL)
+    for other in others:
+        other.terminate()
+    for other in others:
+        other.join()
 
 
 def _when_one_ends(processes: list[BaseProcess], then: Callable[[], object]) -> None:

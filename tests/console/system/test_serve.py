@@ -2,6 +2,7 @@
 
 import signal
 import socket
+from contextlib import suppress
 
 import httpx
 import psutil
@@ -52,6 +53,19 @@ def test_the_web_processes_end_together(tmp_path):
         second.kill()
         assert first.popen.wait(120) == 1
         assert "One of the web processes ended, so all have stopped: Killed." in first.stderr
+
+        # Ctrl-C again does not wait for one that is stuck, as it may be in a long request.
+        first, second, url = serve()
+        second.suspend()
+        try:
+            eventually(
+                lambda: first.popen.send_signal(signal.SIGINT) or first.popen.poll() is not None,
+                "Ctrl-C to end it",
+            )
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                second.resume()
+        eventually(lambda: not listens(url), "the port to be free")
 
 
 @pytest.mark.postgresql
