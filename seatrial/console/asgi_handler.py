@@ -9,11 +9,13 @@ from django.core import signals
 from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
 from django.db import connection
-from django.http import HttpResponseBase, StreamingHttpResponse
+from django.http import FileResponse, HttpResponseBase, StreamingHttpResponse
 
 # For all the processes of one `serve`. Requests beyond this many at once wait their turn.
 MAX_CONNECTIONS = 32
-# More than that, so that static files need not wait with them.
+# A process cannot borrow another's, and with fewer a few slow imports would stall all its pages.
+_MIN_CONNECTIONS_EACH = 8
+# More than there are connections, so that static files need not wait with them.
 _MAX_THREADS = 2 * MAX_CONNECTIONS
 
 
@@ -44,6 +46,8 @@ class Handler(ASGIHandler):
         response = self.get_response(request) if request else refusal
         assert response is not None
         try:
+            if isinstance(response, FileResponse):
+                response.block_size = self.chunk_size
             if isinstance(response, StreamingHttpResponse):
                 response.streaming_content = _one_by_one(list(response))
         finally:
@@ -69,4 +73,5 @@ def pool_connections(processes: int) -> None:
         options = connection.settings_dict["OPTIONS"]
         # Compiling a page's query takes far longer than running it.
         options.setdefault("options", "-c jit=off")
-        options.setdefault("pool", {"min_size": 1, "max_size": MAX_CONNECTIONS // processes})
+        most = max(MAX_CONNECTIONS // processes, _MIN_CONNECTIONS_EACH)
+        options.setdefault("pool", {"min_size": 1, "max_size": most})
