@@ -54,7 +54,8 @@ def rows(
 
 def _padded(items: list[Any]) -> list[Any]:
     """To a power of two, since PostgreSQL keeps a plan for each length on each connection."""
-    return items + items[-1:] * (2 ** (len(items) - 1).bit_length() - len(items))
+    length = 1 << (len(items) - 1).bit_length()
+    return items + items[-1:] * (length - len(items))
 
 
 def _regrouped(placeholders: Iterator[Any], shapes: tuple[Shape, ...]) -> Iterator[Any]:
