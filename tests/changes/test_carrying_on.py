@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from itertools import count
 
 import pytest
@@ -13,8 +14,9 @@ from seatrial.changes import host_session
 from seatrial.changes.engine import phases, rollout
 from seatrial.changes.models import RestorePause, WaveVerdict
 from seatrial.changes.services import rollout_controls
+from seatrial.changes.verification import check_runner, runs
 from seatrial.core import leases, streams, workers
-from tests.changes.lab import APPLY, FAIL, JOB, MINUTE, ROLLBACK
+from tests.changes.lab import APPLY, FAIL, JOB, MINUTE, ROLLBACK, SUITE
 from tests.changes.test_promise_2_once import Fuse, Killed
 from tests.world import SLOW
 
@@ -23,6 +25,7 @@ from tests.world import SLOW
 def _in_a_worker(monkeypatch):
     monkeypatch.setattr(workers, "may_go_on", lambda: True)
     monkeypatch.setattr(host_session, "A_MOMENT", 10 * MINUTE)
+    monkeypatch.setattr(check_runner, "LONG_TURN", MINUTE)
 
 
 def turn(change, name="gpu1"):
@@ -99,6 +102,25 @@ def test_a_change_that_is_called_off_during_the_turn_leaves_the_node_untouched(l
 
     assert lab.work(change) == "cancelled"
     assert (lab.steps("gpu1"), lab.held()) == ([], [])
+
+
+@pytest.mark.parametrize("of_a_change", [True, False])
+def test_no_further_check_starts_after_a_long_one_that_was_called_off(lab, of_a_change):
+    [check] = SUITE["checks"]
+    lab.add_to_library("suites", SUITE | {"checks": [check, {"name": "cuda_memory_bandwidth"}]})
+    if of_a_change:
+        change = lab.begun("gpu1", "draining")
+        cancel = partial(rollout_controls.cancel, lab.operator, change, "Not today")
+    else:
+        lab.fleet("gpu1")
+        cancel = partial(
+            runs.cancel, lab.operator, runs.start(lab.operator, lab.cluster, "gpu1", "tiny")
+        )
+    lab.at("/1/", before=cancel, after=lambda: lab.clock.move_to(timezone.now() + 2 * MINUTE))
+
+    lab.work()
+
+    assert (sum("/1/" in label for label in lab.history("gpu1")), lab.held()) == (1, [])
 
 
 def test_a_failure_that_no_pass_has_seen_yet_keeps_the_next_node_untouched(lab):

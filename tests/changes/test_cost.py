@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from seatrial.changes import host_session
 from seatrial.changes.engine import phases, rollout
 from seatrial.changes.models import Target
-from seatrial.changes.verification import runs
+from seatrial.changes.verification import check_runner, runs
 from seatrial.core import leases, workers
 from tests.changes.lab import MINUTE
 
@@ -31,6 +31,7 @@ def test_a_node_costs_few_queries_when_each_message_is_worked_in_turn(lab):
 
     lab.monkeypatch.setattr(workers, "may_go_on", lambda: True)
     lab.monkeypatch.setattr(host_session, "A_MOMENT", 10 * MINUTE)
+    lab.monkeypatch.setattr(check_runner, "LONG_TURN", 10 * MINUTE)
     turns = Counter()
 
     def work():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from statistics import median
 
@@ -16,8 +17,11 @@ from seatrial.changes.models import Measurement, Participant, PartTrial, Step
 from seatrial.changes.step_runner import StepRunner
 from seatrial.changes.verification import platforms, required_results, sample_intake
 from seatrial.core import prepared
+from seatrial.core.leases import Wait
 from seatrial.inventory.models import Device
 
+# A turn reads only at its start whether it is called off, so after this it starts no more checks.
+LONG_TURN = timedelta(seconds=10)
 _FAULT_OF_STEP = {
     Step.Status.FAILED: "error",
     Step.Status.TIMED_OUT: "hang",
@@ -73,6 +77,7 @@ def run_checks(session: HostSession, measurement: Measurement) -> None:
     """Returns once every check has ended; until then, raises `Wait`."""
     steps = {step.position: step for step in _steps_of(measurement.pk)}
     run, node = measurement.participant.run, required_results.platform(measurement)
+    start_until = timezone.now() + LONG_TURN
     for position, check in required_results.checks(measurement).items():
         step = steps.get(position)
         if (step and step.status not in Step.OPEN) or not node.devices(check):
@@ -80,6 +85,8 @@ def run_checks(session: HostSession, measurement: Measurement) -> None:
         if step is None:
             if session.called_off:
                 return
+            if timezone.now() > start_until:
+                raise Wait(session.lease.row.activity, 0)
             step = Step(measurement=measurement, position=position, name=check.heading[:100])
         label = f"{run}/{measurement.stage}/{measurement.round}/{check.key}"
         command = probe_requests.command(run.suite, check, node, label)
