@@ -38,13 +38,18 @@ def serve(answer: Callable[[str], None]) -> NoReturn:
         import_module(f"seatrial.probe.{module}")
     gc.freeze()  # or each fork's collector would copy every page
     gc.enable()
-    while (message := _next_message()) and _surroundings() == began_with:
+    # The first is answered whatever has changed, since the console asks a new session only once.
+    message = _next_message()
+    while message:
         answer(message)
         if threading.active_count() > 1:
             break  # a thread is stuck in some read, and would make forks unsafe
         if os.environ != variables:
             os.environ.clear()
             os.environ.update(variables)
+        message = _next_message()
+        if _surroundings() != began_with:
+            break
     os._exit(0)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from seatrial.inventory.connectors import probe_sessions
 from seatrial.inventory.connectors.protocol import HostError
 from seatrial.probe import following, system
 from tests.rigs.console import eventually
@@ -89,6 +90,7 @@ def test_a_host_that_has_rebooted_refuses(caller, root):
 def test_a_wiped_journal_does_not_run_a_step_again(caller, root, data_dir):
     request = caller.start(COUNT)
     caller.finish(request)
+    probe_sessions.close()
     shutil.rmtree(data_dir / "probe")
     answer = caller.host.start(request)
     assert (answer.result, answer.detail) == ("moved", "The host has lost its journal.")

@@ -105,6 +105,44 @@ def test_a_session_that_was_killed_or_lost_its_probe_is_replaced(logins):
     assert len(logins.host.snapshot().gpus) == 2
 
 
+def test_a_refusal_proves_nothing_if_an_earlier_session_may_have_started_the_step(logins):
+    caller, home = Caller(logins.host), logins.node.home
+    request = caller.request(f"echo once >> {home}/ran")
+    say = probe_sessions.Conversation.say
+
+    def lose_reply_and_journal(session, *arguments, **options):
+        outcome = say(session, *arguments, **options)
+        patch.undo()
+        caller.finish(request)
+        session.close()
+        shutil.rmtree(home / "probe")
+        return replace(outcome, stdout="")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probe_sessions.Conversation, "say", lose_reply_and_journal)
+        with pytest.raises(HostError, match="may have started"):
+            logins.host.start(request)
+    assert (home / "ran").read_text() == "once\n"
+
+
+def test_a_host_that_has_just_been_sent_the_probe_can_refuse_a_step(root, data_dir):
+    caller = Caller(real_host.local_host(Access(), data_dir))
+    request = caller.request().model_copy(update={"boot_id": "another"})
+    assert caller.host.start(request).result == "moved"
+
+
+def test_a_new_session_answers_although_a_step_changes_logins_as_it_opens(root, data_dir):
+    host = real_host.local_host(Access(), data_dir)
+    host.kernel_log()
+    (root.path / "etc").mkdir(exist_ok=True)
+    # The session sets its alarm just before it reads a request.
+    change = f"open({str(root.path / 'etc/ld.so.cache')!r}, 'w').close()"
+    meanwhile = f"import signal; signal.alarm = lambda s: {change}; exec(input())"
+    python = [sys.executable, *probe_zipapp.FIRST_LINE[:-1], meanwhile]
+    host = replace(host, sessions=replace(host.sessions, python=python))
+    assert host.follow("none", 0, 0).status == "absent"
+
+
 def test_a_late_reply_is_never_taken_for_the_next(logins, monkeypatch):
     caller = Caller(logins.host)
     request = caller.start(WAIT)

@@ -29,21 +29,18 @@ class Sessions:
     probe_dir: str | None
     environment: Mapping[str, str] | None = None
 
-    def ask(
-        self, request: dict[str, object], deadline: float, *, may_open: bool
-    ) -> ProcessResult | None:
-        """None if there is no session to ask. Raises `TimeoutError` at the deadline."""
-        line = f"{json.dumps(request)}\n".encode()
-        if kept := self._take():
-            outcome = self._say(kept, line, deadline)
-            # Otherwise it ended, as at a reboot. Every request is safe to send again.
-            if probe_zipapp.reply_in(outcome.stdout):
-                return outcome
-        if not may_open or len(_idle) >= MAX_IDLE:
+    def ask_idle(self, request: dict[str, object], deadline: float) -> ProcessResult | None:
+        """None if no session is idle. Raises `TimeoutError` at the deadline."""
+        session = self._take()
+        return self._say(session, _line(request), deadline) if session else None
+
+    def ask_new(self, request: dict[str, object], deadline: float) -> ProcessResult | None:
+        """None if there is no room for another session."""
+        if len(_idle) >= MAX_IDLE:
             return None
         opening: dict[str, object] = {"verb": "session", "probe_dir": self.probe_dir}
-        program = probe_zipapp.program(opening, with_archive=False)
-        return self._say(Conversation(self.python, self.environment), program + line, deadline)
+        message = probe_zipapp.program(opening, with_archive=False) + _line(request)
+        return self._say(Conversation(self.python, self.environment), message, deadline)
 
     @property
     def _key(self) -> Hashable:
@@ -51,12 +48,15 @@ class Sessions:
 
     def _say(self, session: Conversation, message: bytes, deadline: float) -> ProcessResult:
         outcome = session.say(message, deadline, until=probe_zipapp.reply_in)
-        if session.is_open:
+        # A reply with no answer may be the launcher's, which ends if it finds no probe.
+        if session.is_open and probe_zipapp.reply_in(outcome.stdout).startswith('{"answer"'):
             with _lock:
                 other = _idle.pop(self._key, None)
                 _idle[self._key] = (time.monotonic() + IDLE_S, session)
             if other:
                 other[1].close()
+        else:
+            session.close()
         return outcome
 
     def _take(self) -> Conversation | None:
@@ -73,3 +73,7 @@ def close(idle_until: float = float("inf")) -> None:
         ended = [_idle.pop(key)[1] for key in keys]
     for session in ended:
         session.close()
+
+
+def _line(request: dict[str, object]) -> bytes:
+    return f"{json.dumps(request)}\n".encode()

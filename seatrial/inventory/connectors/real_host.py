@@ -105,25 +105,39 @@ class ProbedHost:
             "on_behalf_of": self.on_behalf_of,
         }
         deadline = time.monotonic() + limit_s
+        try:
+            earlier = self.sessions and self.sessions.ask_idle(request, deadline)
+            if earlier and probe_zipapp.reply_in(earlier.stdout):
+                return self._answer_in(self._parse_reply(shape, earlier))
+            # That session may have ended, as at a reboot. Every request is safe to send again.
+            answer = self._answer_in(self._log_in(shape, request, deadline))
+        except TimeoutError:
+            raise HostTimeout(f"{self.name} did not answer in {limit_s} s.") from None
+        # But a refusal tells the caller that the step never ran, and now only `follow` can know.
+        if earlier and isinstance(answer, Started) and answer.result != "started":
+            raise HostError(f"{self.name} may have started it before the connection broke.")
+        return answer
+
+    def _answer_in(self, reply: _Reply[Answer]) -> Answer:
+        if reply.answer is None:
+            raise HostError(f"The probe failed on {self.name}: {reply.error or 'no answer'}.")
+        return reply.answer
+
+    def _log_in(
+        self, shape: type[_Reply[Answer]], request: dict[str, object], deadline: float
+    ) -> _Reply[Answer]:
         for with_archive in (False, True):
-            try:
-                outcome = self._send(request, deadline, with_archive=with_archive)
-            except TimeoutError:
-                raise HostTimeout(f"{self.name} did not answer in {limit_s} s.") from None
-            reply = self._parse_reply(shape, outcome)
-            if reply.answer is not None:
-                return reply.answer
-            if not reply.absent:
-                raise HostError(f"The probe failed on {self.name}: {reply.error or 'no answer'}.")
+            outcome = self._send(request, deadline, with_archive=with_archive)
+            if not (reply := self._parse_reply(shape, outcome)).absent:
+                return reply
         raise HostError(f"The probe does not arrive intact on {self.name}. Check its disk.")
 
     def _send(
         self, request: dict[str, object], deadline: float, *, with_archive: bool
     ) -> ProcessResult:
-        if self.sessions and not with_archive:
-            may_open = request["verb"] in _OPEN_A_SESSION
-            if outcome := self.sessions.ask(request, deadline, may_open=may_open):
-                return outcome
+        sessions = self.sessions if request["verb"] in _OPEN_A_SESSION else None
+        if sessions and not with_archive and (outcome := sessions.ask_new(request, deadline)):
+            return outcome
         program = probe_zipapp.program(request, with_archive=with_archive)
         return self.run(self.python, program, seconds=deadline - time.monotonic())
 
