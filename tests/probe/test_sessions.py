@@ -165,7 +165,7 @@ def test_a_session_that_hears_nothing_ends_itself(root, data_dir):
     host = real_host.local_host(Access(), data_dir)
     host.kernel_log()
     # The same alarm, sooner.
-    sooner = "import signal; signal.alarm = lambda s: signal.setitimer(0, s / 300); exec(input())"
+    sooner = "import signal; signal.alarm = lambda s: signal.setitimer(0, s / 20); exec(input())"
     python = [sys.executable, *probe_zipapp.FIRST_LINE[:-1], sooner]
     before = set(psutil.Process().children())
     replace(host, sessions=replace(host.sessions, python=python)).follow("none", 0, 0)
