@@ -67,6 +67,9 @@ class Rigged:
         snapshot = self.lab.host("gpu1").snapshot()
         return snapshot.model_copy(update={"software": software, "kernel": KERNEL})
 
+    def usage(self):
+        return self.snapshot().usage()
+
     def start(self, request):
         return self.current.start(request)
 
