@@ -193,6 +193,8 @@ def _place(intake: Intake, devices: list[Device]) -> None:
         Placement(device=device, asset=intake.node, slot=device.slot, since=intake.at)
         for device in devices
     ]
+    if intake.blank:
+        return  # a new node's timeline begins with one line for all of them
     for device in devices:
         identity = device.serial or device.uid
         intake.note(Event.Kind.DEVICE, f"{device} ({identity}) fitted at {device.slot}", device)

@@ -10,6 +10,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from seatrial.core import bulk_writes
 from seatrial.core.text import count, printable
 from seatrial.inventory import nvlink_domains, reports_again
 from seatrial.inventory.fabric.from_host import observe_ports, take_links, with_moved_counters
@@ -84,7 +85,10 @@ def ingest_reports(
             intake.node.nvlink_fabric = fabric
     for intake in intakes:
         intake.node.observed_at = intake.at
-        intake.node.save(update_fields=None if changed else _OF_EVERY_REPORT)
+    if intakes[0].blank:
+        bulk_writes.update(intake.node for intake in intakes)
+    else:
+        intakes[0].node.save(update_fields=None if changed else _OF_EVERY_REPORT)
     for intake, _ in changed:
         nvlink_domains.assign_domain(intake.node, intake.at)
     _take_links(reports, last_read, changed=bool(changed))
