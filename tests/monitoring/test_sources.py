@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
@@ -9,7 +10,9 @@ from django.utils import timezone
 from seatrial.core.errors import Invalid
 from seatrial.inventory.corrections import retiring
 from seatrial.inventory.formats import dcgm_exporter
-from seatrial.inventory.models import Asset, Fault, Transport
+from seatrial.inventory.formats.dcgm_health import GpuHealth
+from seatrial.inventory.ingest import health
+from seatrial.inventory.models import Asset, Device, Fault, Transport
 from seatrial.monitoring.models import Minute
 from seatrial.monitoring.telemetry import dcgm
 from seatrial.monitoring.telemetry.frames import Frame
@@ -151,6 +154,42 @@ def test_an_exporters_health_opens_and_ends_faults(real_nodes, add, poll, export
     exporter.pages["gpu1"] = scrape("gpu1", {second: BUSY | well})
     poll(source)
     assert list(found.all()) == [("xid", 119, second)]
+
+
+def test_a_first_healthy_reading_is_stored_without_reading_the_node_in(
+    real_nodes, add, poll, exporter
+):
+    well, sick = real_nodes("gpu[1-2]")
+    Device.objects.update(ecc_uncorrected=None, remap_failed=None, remap_pending=None)
+    Asset.objects.update(observed_at=NOON - timedelta(hours=1))
+    healthy = BUSY | {"DCGM_FI_DEV_ROW_REMAP_FAILURE": 0}
+    failed = BUSY | {"DCGM_FI_DEV_ROW_REMAP_FAILURE": 1}
+    exporter.pages["gpu1"] = scrape("gpu1", dict.fromkeys(uuids(well), healthy))
+    exporter.pages["gpu2"] = scrape("gpu2", dict(zip(uuids(sick), [healthy, failed], strict=True)))
+    poll(add("dcgm", address=exporter.address))
+
+    gpus = Device.objects.gpus().order_by("asset__name", "index")
+    assert list(gpus.values_list("ecc_uncorrected", "remap_failed", "remap_pending")) == [
+        *[(0, False, None)] * 3,
+        (0, True, None),
+    ]
+    assert [each.device for each in Fault.objects.open()] == [gpus.last()]
+    assert list(Asset.objects.filter(observed_at__gte=NOON)) == [sick]
+
+
+def test_a_first_healthy_reading_does_not_hide_what_another_source_found_meanwhile(real_nodes):
+    [node] = real_nodes("gpu1")
+    Device.objects.update(ecc_uncorrected=None)
+
+    @contextmanager
+    def commit_after_the_probe():
+        Device.objects.update(ecc_uncorrected=2)
+        yield
+
+    health.take_live(
+        [node], lambda gpu: GpuHealth(uuid=gpu.uid, ecc_uncorrected=0), NOON, commit_after_the_probe
+    )
+    assert [gpu.ecc_uncorrected for gpu in Device.objects.gpus()] == [2, 2]
 
 
 def test_an_exporter_opens_no_fault_on_a_node_that_a_change_holds(world, add, poll, exporter):

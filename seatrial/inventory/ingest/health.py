@@ -1,10 +1,11 @@
 """Ingests GPU health from dcgm-exporter, which reports nothing else about a node."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 
+from seatrial.core import batched_writes
 from seatrial.inventory.faults import from_logs
 from seatrial.inventory.faults.log_bursts import SIGHTING
 from seatrial.inventory.formats.dcgm_health import GpuHealth
@@ -13,10 +14,13 @@ from seatrial.inventory.formats.snapshot import Gpu, NvLink, Snapshot, Xid
 from seatrial.inventory.ingest.report import ingest
 from seatrial.inventory.models import Asset, Device, Fault, Hold
 
-_COMPARED = {
+# Each of these is zero on a healthy GPU.
+_ALARMS = (
     *("ecc_uncorrected", "remap_pending", "remap_failed", "sram_threshold_exceeded"),
-    *("recovery_action", "fabric_state", "fabric_cluster", "fabric_clique"),
-}
+    "recovery_action",
+)
+_COMPARED = (*_ALARMS, "fabric_state", "fabric_cluster", "fabric_clique")
+_GPUS_AT_ONCE = 5000
 
 
 def take_live(
@@ -34,7 +38,9 @@ def take_live(
     for device in devices.exclude(asset__in=at_work).order_by().iterator():
         if reading := health(device):
             by_node[device.asset_id][device] = reading
-    known_xids = _known_xids(pair for gpus in by_node.values() for pair in gpus.items())
+    readings = [pair for gpus in by_node.values() for pair in gpus.items()]
+    _take_first_zeros(readings, commit)
+    known_xids = _known_xids(readings)
     for pk, gpus in by_node.items():
         differs = any(_differs(device, reading) for device, reading in gpus.items())
         if differs or any(_has_new_xid(*pair, known_xids) for pair in gpus.items()):
@@ -70,6 +76,30 @@ def with_peers(gpu: Gpu, device: Device | None) -> Gpu:
         known[link.link] = known.get(link.link, {}) | {"link": link.link, "active": link.active}
     links = [NvLink.model_validate(known[number]) for number in sorted(known)]
     return gpu.model_copy(update={"nvlinks": links})
+
+
+def _take_first_zeros(
+    readings: Sequence[tuple[Device, GpuHealth]],
+    commit: Callable[[], AbstractContextManager[object]],
+) -> None:
+    """A first reading of zero opens and ends no fault, so it needs none of ingest's stages.
+
+    A new source can give one for every GPU of a fleet.
+    """
+    for name in _ALARMS:
+        first = [
+            device
+            for device, reading in readings
+            if getattr(device, name) is None and getattr(reading, name) == 0
+        ]
+        for piece in batched_writes.pieces(first, _GPUS_AT_ONCE):
+            # Another source may have read one since, or be storing it now, and found it otherwise.
+            unread = Device.objects.filter(pk__in=[each.pk for each in piece], **{name: None})
+            with commit():
+                free = unread.order_by().select_for_update(no_key=True, skip_locked=True)
+                Device.objects.filter(pk__in=free.values("pk")).update(**{name: 0})
+        for device in first:
+            setattr(device, name, 0)
 
 
 def _differs(device: Device, gpu: GpuHealth) -> bool:
