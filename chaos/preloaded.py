@@ -2,6 +2,7 @@
 
 import gc
 from importlib import import_module
+from unittest.mock import patch
 
 import django
 from django.conf import settings
@@ -22,4 +23,6 @@ for _name in (
     "seatrial.console.sockets.routing",
 ):
     import_module(_name)
+# A fault can lose a power cycle, which is never sent again. The run must outlast the wait for it.
+patch("seatrial.repairs.rungs.BOOT_S", 30).start()
 gc.freeze()

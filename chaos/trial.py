@@ -15,8 +15,9 @@ from seatrial.core import streams
 from seatrial.inventory import models as inventory
 
 FAULT_EVERY_S, TEND_EVERY_S, NOTE_EVERY_S = 0.45, 1, 20
-# With nothing moving for this long, it is time to judge whatever there is.
-STALLED_S = 90
+# With nothing moving for this long, it is time to judge whatever there is. A repair takes
+# 150 s to give up on a power cycle that was lost.
+STALLED_S = 210
 
 
 class Trial:

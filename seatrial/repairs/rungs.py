@@ -18,7 +18,7 @@ PowerControl = RepairPolicy.PowerControl
 DISRUPTIVE = (Rung.RESET, Rung.REBOOT, Rung.POWER_CYCLE)
 INCLUDE = ("common", "modules", "rdma", "mig", "repair")
 _PEER_MEMORY = ("nvidia_peermem", "nv_peer_mem")
-_BOOT_S = 1500
+BOOT_S = 1500
 
 Stage = Literal["prepare", "act", "restore"]
 
@@ -125,9 +125,9 @@ def _acts(node: Asset, rung: Rung) -> list[StepSpec]:
     if rung == Rung.RESET:
         return [StepSpec(name="Reset the GPUs", run="reset_gpus", timeout_s=600)]
     if rung == Rung.REBOOT:
-        return [StepSpec(name="Reboot", run="reboot_node", reboot=True, timeout_s=_BOOT_S)]
+        return [StepSpec(name="Reboot", run="reboot_node", reboot=True, timeout_s=BOOT_S)]
     if rung == Rung.POWER_CYCLE:
-        return [StepSpec(name="Cycle the power", action=_power_cycle(node), timeout_s=_BOOT_S)]
+        return [StepSpec(name="Cycle the power", action=_power_cycle(node), timeout_s=BOOT_S)]
     return []
 
 
