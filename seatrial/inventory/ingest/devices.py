@@ -194,7 +194,7 @@ def _place(intake: Intake, devices: list[Device]) -> None:
         for device in devices
     ]
     if intake.blank:
-        return  # a new node's timeline begins with one line for all of them
+        return  # ingest drops a new node's events for “First seen”, so building them is waste
     for device in devices:
         identity = device.serial or device.uid
         intake.note(Event.Kind.DEVICE, f"{device} ({identity}) fitted at {device.slot}", device)
